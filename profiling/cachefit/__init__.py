@@ -1,0 +1,18 @@
+"""Predicts and measures the cache behaviour of sliding-window SGD, and tunes the window."""
+
+import importlib
+
+TYPE_CHECKING = False  # Importing typing costs a second under Valgrind.
+if TYPE_CHECKING:
+    from cachefit.report.comparison import compare as compare
+    from cachefit.suite.profiling import profile as profile
+    from cachefit.suite.tuning import tune as tune
+
+_HOMES = {"compare": "report.comparison", "profile": "suite.profiling", "tune": "suite.tuning"}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cachefit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cachefit.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from cachefit.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""The ``cachefit`` command. Command modules import their heavy dependencies only when they run."""
+
+import sys
+
+import typer
+
+from cachefit.cli import compare, doctor, profile, show, sim, study, train, tune
+
+BAD_INPUT = (ValueError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+FAILED_RUN = (RuntimeError, OSError, MemoryError, ArithmeticError)
+
+app = typer.Typer(
+    help="Predict and measure the cache misses and run time of sliding-window SGD, and tune its window.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (doctor, profile, tune, compare, train, sim, show, study):
+    module.register(app)
+
+
+def main() -> None:
+    """Run the command line: exit 2 on bad input and 1 on a failed run, with the cause and no traceback."""
+    try:
+        app(prog_name="cachefit")
+    except (*BAD_INPUT, *FAILED_RUN) as error:
+        print(f"cachefit: {str(error) or type(error).__name__}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BAD_INPUT) else 1)

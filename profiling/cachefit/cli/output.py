@@ -1,0 +1,59 @@
+"""What every command shares for output: results on stdout, progress and warnings on stderr."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+
+Progress = Callable[[str, float, float], None]
+"""Called with a task's name, how much of it is done, and its total."""
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that prints users' text as it is, and does not squeeze tables sent to a pipe."""
+    from rich.console import Console
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 160
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def print_json(result: object) -> None:
+    import msgspec
+
+    print(msgspec.json.format(msgspec.json.encode(result)).decode())
+
+
+def warn(message: str) -> None:
+    print(f"cachefit: warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """One bar for each task name, with the time left."""
+    from rich import progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    # Slow refreshes keep the drawing thread out of the way of timed work.
+    with progress.Progress(*columns, console=console(stderr=True), refresh_per_second=2) as bars:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def update(name: str, done: float, total: float) -> None:
+            if name not in tasks:
+                tasks[name] = bars.add_task(name, total=total)
+            bars.update(tasks[name], completed=done, total=total)
+
+        yield update

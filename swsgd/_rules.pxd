@@ -1,0 +1,49 @@
+# The update rules, lane by lane, in the precision of the module that uses them.
+# Each advances its state and returns the amount to subtract from the weight.
+from swsgd._vector cimport splat, sqrt, vec
+
+
+cdef inline vec average(vec mean, vec sample, vec decay) noexcept nogil:
+    return decay * mean + (splat(1) - decay) * sample
+
+
+cdef inline vec sgd(vec gradient, vec rate) noexcept nogil:
+    return rate * gradient
+
+
+cdef inline vec momentum(vec gradient, vec *velocity, vec rate, vec decay) noexcept nogil:
+    velocity[0] = decay * velocity[0] + gradient
+    return rate * velocity[0]
+
+
+cdef inline vec nesterov(vec gradient, vec *velocity, vec rate, vec decay) noexcept nogil:
+    return decay * momentum(gradient, velocity, rate, decay) + rate * gradient
+
+
+cdef inline vec adagrad(vec gradient, vec *squares, vec rate, vec epsilon) noexcept nogil:
+    squares[0] = squares[0] + gradient * gradient
+    return rate * gradient / (sqrt(squares[0]) + epsilon)
+
+
+cdef inline vec rmsprop(vec gradient, vec *squares, vec rate, vec decay, vec epsilon) noexcept nogil:
+    squares[0] = average(squares[0], gradient * gradient, decay)
+    return rate * gradient / (sqrt(squares[0]) + epsilon)
+
+
+cdef inline vec adadelta(
+    vec gradient, vec *squares, vec *moves, vec rate, vec decay, vec epsilon
+) noexcept nogil:
+    squares[0] = average(squares[0], gradient * gradient, decay)
+    cdef vec move = sqrt((moves[0] + epsilon) / (squares[0] + epsilon)) * gradient
+    moves[0] = average(moves[0], move * move, decay)
+    return rate * move
+
+
+# Bias correction at step t is the caller's: with c = sqrt(1 - beta2^t), pass rate * c / (1 - beta1^t)
+# and epsilon * c.
+cdef inline vec adam(
+    vec gradient, vec *mean, vec *squares, vec rate, vec beta1, vec beta2, vec epsilon
+) noexcept nogil:
+    mean[0] = average(mean[0], gradient, beta1)
+    squares[0] = average(squares[0], gradient * gradient, beta2)
+    return rate * mean[0] / (sqrt(squares[0]) + epsilon)
