@@ -1,0 +1,1 @@
+"""Nested windows: memory as the cache for rows that are slow to load."""

@@ -1,0 +1,53 @@
+"""The settings and the results of nested training. Imports nothing heavy."""
+
+from dataclasses import dataclass
+
+from swsgd.settings import MAX_ROWS, _check_whole
+
+MAX_REUSE = 1024
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """The outer window holds ``outer`` rows in memory, and steps draw each of them ``reuse`` times.
+
+    Without ``outer``, the size follows from the source's.
+    """
+
+    outer: int | None = None
+    reuse: int = 1
+
+    def __post_init__(self) -> None:
+        if self.outer is not None:
+            _check_whole("the outer window", self.outer, 1, MAX_ROWS)
+        _check_whole("reuse", self.reuse, 1, MAX_REUSE)
+
+
+@dataclass(frozen=True)
+class StreamStats:
+    """What a nested run measured. Rows and bytes count what entered the outer window, once each."""
+
+    outer: int
+    reuse: int
+    steps: int
+    rows_read: int
+    bytes_read: int
+    bytes_per_step: float
+    seconds: float
+    waiting_seconds: float
+
+
+@dataclass(frozen=True)
+class NestingPlan:
+    """The outer window chosen for a source, and the two timings that the choice rests on."""
+
+    outer: int
+    reuse: int
+    outer_bytes: int
+    source_seconds_per_row: float
+    trainer_seconds_per_row: float
+    reason: str
+
+    @property
+    def nesting(self) -> Nesting:
+        return Nesting(self.outer, self.reuse)
