@@ -1,0 +1,106 @@
+"""The style of every figure, and figures as SVG. Nothing here touches pyplot or a display."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import FuncFormatter
+
+# The Okabe-Ito colours, which readers with any common colour blindness can tell apart.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#332288")
+INK = "#1c2430"
+MUTED = "#5d6877"
+FAINT = "#e4e8ee"
+WIDTH_INCHES = 10.0
+
+_STYLE: dict[str, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#aab2bd",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.labelcolor": MUTED,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "font.size": 9.5,
+    "grid.color": FAINT,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.7,
+    "lines.markersize": 5,
+    "svg.hashsalt": "cachefit",  # The same figure gives the same bytes.
+    "text.color": INK,
+    "text.parse_math": False,  # A dollar sign in a user's text is no formula.
+    "xtick.color": "#aab2bd",
+    "xtick.labelcolor": MUTED,
+    "ytick.color": "#aab2bd",
+    "ytick.labelcolor": MUTED,
+}
+
+
+@contextmanager
+def drawing(
+    rows: int = 1, columns: int = 1, *, height: float = 3.4, width: float = WIDTH_INCHES, **options: Any
+) -> Iterator[tuple[Figure, list[Axes]]]:
+    """A figure and its axes in reading order; draw inside the block. `options` go to `Figure.subplots`."""
+    with _styled():
+        figure = Figure(figsize=(width, height), layout="constrained")
+        yield figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def shared_legend(figure: Figure, columns: int = 6) -> None:
+    """One legend under the whole figure, with each label once, so that it covers no data."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        for label, handle in zip(labels, handles, strict=True):
+            entries.setdefault(label, handle)
+    if entries:
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+
+
+def short_number(value: float, _position: object = None) -> str:
+    """A tick label: 0.01, 250, 12k, 1.5M."""
+    for scale, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= scale:
+            return f"{value / scale:.4g}{suffix}"
+    return f"{value:.4g}"
+
+
+def svg(figure: Figure) -> str:
+    """The figure as an SVG file. Text becomes outlines, so it looks the same without our fonts."""
+    with _styled():
+        for axes in figure.axes:
+            _plain_log_ticks(axes)
+        output = io.StringIO()
+        figure.savefig(output, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return output.getvalue()
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    # Starting from the defaults keeps a user's matplotlibrc out of the pages.
+    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
+    with mpl.rc_context({**defaults, **_STYLE}):
+        yield
+
+
+def _plain_log_ticks(axes: Axes) -> None:
+    """Matplotlib writes powers of ten as formulas, which this style does not typeset."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if isinstance(axis.get_major_formatter(), mpl.ticker.LogFormatter):
+            axis.set_major_formatter(FuncFormatter(short_number))
+            low, high = sorted(axis.get_view_interval())
+            digits = "25" if high < 30 * low else ""
+            digits = "23456789" if high < 4 * low else digits
+            axis.set_minor_formatter(
+                lambda value, _, digits=digits: short_number(value) if f"{value:e}"[0] in digits else ""
+            )
