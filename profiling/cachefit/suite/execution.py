@@ -1,0 +1,45 @@
+"""Where cells run."""
+
+import math
+from dataclasses import dataclass
+
+MAX_JOBS = 4096
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Local processes by default; the Dask scheduler at ``scheduler``; or Dask started through Slurm.
+
+    ``jobs`` is the number of cells at a time on a node, by default one for each CPU. With ``slurm``,
+    ``nodes`` whole nodes are asked for, and ``sbatch`` holds more options for that command.
+    A cell that takes more than ``timeout`` seconds is stopped and counts as failed.
+    """
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    slurm: bool = False
+    nodes: int = 1
+    sbatch: tuple[str, ...] = ()
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in (("--jobs", self.jobs), ("--nodes", self.nodes)):
+            if count is not None and not 1 <= count <= MAX_JOBS:
+                raise ValueError(f"{name} must be from 1 to {MAX_JOBS:,}, not {count}")
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
+            raise ValueError(f"--timeout must be a positive number of seconds, not {self.timeout}")
+        if self.scheduler is not None and self.slurm:
+            raise ValueError("--slurm starts a scheduler of its own; leave out --scheduler")
+        if self.scheduler is not None and self.jobs is not None:
+            raise ValueError(
+                "with --scheduler the workers' threads set the cells at a time; leave out --jobs"
+            )
+        if not self.slurm and (self.sbatch or self.nodes != 1):
+            raise ValueError("--nodes and --sbatch need --slurm")
+        for option in self.sbatch:
+            if not option.startswith("-") or not option.isprintable():
+                raise ValueError(f"--sbatch takes one option of sbatch, such as --time=60, not {option!r}")
+
+    @property
+    def is_local(self) -> bool:
+        return self.scheduler is None and not self.slurm
