@@ -1,0 +1,74 @@
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from swsgd import sliding_window
+
+
+@given(st.lists(st.integers(0, 9), max_size=12), st.integers(0, 25))
+def test_each_batch_comes_with_the_rows_just_before_it(sizes, window):
+    ends = np.cumsum(sizes, dtype=int)
+    batches = [np.arange(end - size, end) for size, end in zip(sizes, ends, strict=True)]
+    expected = [list(range(max(end - size - window, 0), end)) for size, end in zip(sizes, ends, strict=True)]
+    assert [step.tolist() for step in sliding_window(batches, window)] == expected
+
+
+def test_structure_and_types_are_kept():
+    Pair = namedtuple("Pair", "X y")
+    X, y = np.eye(6, dtype=np.float32), np.arange(6, dtype=np.uint8)
+    batches = [
+        {"pair": Pair(sparse.coo_array(X[i : i + 2]), y[i : i + 2]), "all": [X[i : i + 2]]} for i in (0, 2, 4)
+    ]
+    *_, last = sliding_window(batches, window=3)
+    assert sparse.issparse(last["pair"].X)
+    np.testing.assert_array_equal(last["pair"].X.toarray(), X[1:], strict=True)
+    np.testing.assert_array_equal(last["pair"].y, y[1:], strict=True)
+    np.testing.assert_array_equal(last["all"][0], X[1:], strict=True)
+
+
+def test_neither_a_refilled_buffer_nor_an_edited_step_changes_old_rows():
+    def loader():
+        buffer = np.empty(2)
+        for value in range(4):
+            buffer[:] = value
+            yield buffer
+
+    seen = []
+    for step in sliding_window(loader(), window=3):
+        seen.append(step.tolist())
+        step[:] = -1
+    assert seen[-1] == [1, 2, 2, 3, 3]
+
+
+def test_tensors_stay_tensors_and_old_rows_leave_the_graph():
+    torch = pytest.importorskip("torch")
+    weight = torch.ones(1, requires_grad=True)
+    for step in sliding_window((weight * torch.full((2,), 3.0) for _ in range(3)), window=2):
+        weight.grad = None
+        step.sum().backward()
+    assert step.tolist() == [3.0] * 4
+    assert weight.grad.item() == 6
+
+
+@pytest.mark.parametrize(
+    ("batches", "message"),
+    [
+        ([(np.ones((2, 3)), np.ones(3))], r"batch 1: .*equally many rows, not \[2, 3\]"),
+        ([np.ones((2, 3)), np.ones((2, 4))], r"batch 2: .*\(4,\).*\(3,\)"),
+        ([np.ones(2), "text"], "batch 2: .*found str"),
+        (np.ones(3), "batch 1: .*found float64"),
+    ],
+)
+def test_a_bad_batch_is_named(batches, message):
+    with pytest.raises(ValueError, match=message):
+        list(sliding_window(batches, window=2))
+
+
+@pytest.mark.parametrize("window", [-1, 1.5, None])
+def test_a_bad_window_is_refused_before_any_batch_is_read(window):
+    with pytest.raises(ValueError, match="window must be a whole number"):
+        sliding_window([], window)
