@@ -1,0 +1,58 @@
+"""A cache-hierarchy simulator. Names load on first use, so that geometry alone needs no NumPy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from memsim.descriptions import PRESETS, load_hierarchy, preset, read_hierarchy
+from memsim.geometry import Cache, Hierarchy, Tlb
+from memsim.results import LevelCounts, MissClasses, MissCurve, RegionCounts, Result
+from memsim.sizes import format_size, parse_shape, parse_size
+from memsim.sysfs import host
+
+if TYPE_CHECKING:
+    from memsim.accesses import Accesses, Kind
+    from memsim.simulator import Simulator, miss_curve, simulate
+    from memsim.traces import read_trace, simulate_trace
+
+__all__ = [
+    "PRESETS",
+    "Accesses",
+    "Cache",
+    "Hierarchy",
+    "Kind",
+    "LevelCounts",
+    "MissClasses",
+    "MissCurve",
+    "RegionCounts",
+    "Result",
+    "Simulator",
+    "Tlb",
+    "format_size",
+    "host",
+    "load_hierarchy",
+    "miss_curve",
+    "parse_shape",
+    "parse_size",
+    "preset",
+    "read_hierarchy",
+    "read_trace",
+    "simulate",
+    "simulate_trace",
+]
+
+_LAZY_MODULES = {
+    "Accesses": "accesses",
+    "Kind": "accesses",
+    "Simulator": "simulator",
+    "miss_curve": "simulator",
+    "simulate": "simulator",
+    "read_trace": "traces",
+    "simulate_trace": "traces",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module 'memsim' has no attribute {name!r}")
+        return getattr(import_module(f"memsim.{_LAZY_MODULES[name]}"), name)

@@ -1,0 +1,252 @@
+"""Caches, TLBs and hierarchies: frozen records that refuse an impossible geometry with the reason."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Integral
+from typing import Literal, get_args
+
+from msgspec import Struct
+from msgspec.structs import asdict, force_setattr
+
+from memsim.sizes import Shape, format_size
+
+Policy = Literal["lru", "fifo", "plru", "srrip", "random"]
+Write = Literal["back", "through"]
+Inclusion = Literal["non-inclusive", "inclusive", "victim"]
+Prefetch = Literal["none", "next-line", "stream"]
+Holds = Literal["both", "data", "instructions"]
+Counting = Literal["lines", "cachegrind"]
+
+MAX_LEVELS = 16
+MAX_LINES = 1 << 26
+MAX_LINE_BYTES = 1 << 30
+MAX_PREFETCH_DEGREE = 64
+# Tree-PLRU and SRRIP keep a set's state in 64-bit words.
+MAX_RANKED_WAYS = 64
+# A stored tag lends three of its 64 bits to flags and to marking an empty way.
+MIN_WAY_BYTES = 8
+
+
+class _Checked(Struct, frozen=True, forbid_unknown_fields=True):
+    """Checks shared by the records below. Every message begins with the record's name."""
+
+    def _require(self, condition: object, reason: str) -> None:
+        if not condition:
+            raise ValueError(f"{getattr(self, 'name', '')}: {reason}")
+
+    def _check_count(self, field: str, most: int, least: int = 1) -> None:
+        value = getattr(self, field)
+        whole = isinstance(value, Integral) and not isinstance(value, bool)
+        self._require(
+            whole and least <= value <= most,
+            f"{field} must be a whole number from {least} to {most}, not {value!r}",
+        )
+        force_setattr(self, field, int(value))
+
+    def _check_block(self, field: str) -> None:
+        self._check_count(field, MAX_LINE_BYTES)
+        value = getattr(self, field)
+        self._require(value.bit_count() == 1, f"{field} must be a power of two, not {value}")
+
+    def _check_choices(self, **choices: object) -> None:
+        for field, literal in choices.items():
+            value, allowed = getattr(self, field), get_args(literal)
+            self._require(value in allowed, f"{field} must be one of {', '.join(allowed)}, not {value!r}")
+
+
+class Cache(_Checked, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """One set-associative level. Sizes are in bytes; docs/simulator.md defines each option."""
+
+    name: str
+    size: int
+    ways: int
+    line: int = 64
+    policy: Policy = "lru"
+    write: Write = "back"
+    allocate: bool = True
+    inclusion: Inclusion = "non-inclusive"
+    prefetch: Prefetch = "none"
+    prefetch_degree: int | None = None
+    physical: bool = False
+    holds: Holds = "both"
+    shared_by: int = 1
+
+    def __post_init__(self) -> None:
+        self._check_choices(policy=Policy, write=Write, inclusion=Inclusion, prefetch=Prefetch, holds=Holds)
+        self._check_block("line")
+        self._check_count("size", MAX_LINES * self.line)
+        self._check_count("ways", MAX_LINES)
+        self._check_count("shared_by", 1 << 20)
+        if self.prefetch_degree is not None:
+            self._check_count("prefetch_degree", MAX_PREFETCH_DEGREE)
+        self._require(
+            self.size % (self.ways * self.line) == 0,
+            f"{self.size} bytes is not a whole number of sets of {self.ways} ways x {self.line} bytes",
+        )
+        self._require(
+            (self.line if self.physical else self.size // self.ways) >= MIN_WAY_BYTES,
+            f"a way, or a line of a physically indexed level, must hold at least {MIN_WAY_BYTES} bytes",
+        )
+        self._require(
+            self.policy not in ("plru", "srrip") or self.ways <= MAX_RANKED_WAYS,
+            f"{self.policy} takes at most {MAX_RANKED_WAYS} ways",
+        )
+        self._require(
+            self.inclusion != "victim" or self.prefetch == "none",
+            "a victim level is filled only by evictions, so it cannot prefetch",
+        )
+
+    @property
+    def lines(self) -> int:
+        return self.size // self.line
+
+    @property
+    def sets(self) -> int:
+        return self.lines // self.ways
+
+    @property
+    def shape(self) -> Shape:
+        return self.size, self.ways, self.line
+
+    @property
+    def is_basic(self) -> bool:
+        """Whether the level is LRU, write-back, write-allocate, non-inclusive and without a prefetcher."""
+        options = (self.policy, self.write, self.allocate, self.inclusion, self.prefetch)
+        return options == ("lru", "back", True, "non-inclusive", "none")
+
+    def describe(self) -> str:
+        options = [
+            self.policy != "lru" and self.policy,
+            self.write != "back" and "write-through",
+            not self.allocate and "no write-allocate",
+            self.inclusion != "non-inclusive" and self.inclusion,
+            self.prefetch != "none" and f"{self.prefetch} prefetch",
+            self.physical and "scattered pages",
+            self.line != 64 and f"{self.line}-byte lines",
+        ]
+        return " ".join([self.name, format_size(self.size), f"{self.ways}-way", *(o for o in options if o)])
+
+
+class Tlb(_Checked, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """One LRU level of data translations. With ``page`` set, it serves only hierarchies of that page size."""
+
+    name: str
+    entries: int
+    ways: int
+    page: int | None = None
+
+    def __post_init__(self) -> None:
+        self._check_count("entries", MAX_LINES)
+        self._check_count("ways", self.entries)
+        if self.page is not None:
+            self._check_block("page")
+        self._require(
+            self.entries % self.ways == 0,
+            f"{self.entries} entries is not a whole number of sets of {self.ways} ways",
+        )
+
+
+class Hierarchy(_Checked, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """Levels from the processor outwards. A split first level is two caches, which differ in ``holds``."""
+
+    levels: Sequence[Cache]
+    tlbs: Sequence[Tlb] = ()
+    page: int = 4096
+    seed: int = 0
+    counting: Counting = "lines"
+    name: str = "custom"
+    assumed: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for field, kind in (("levels", Cache), ("tlbs", Tlb), ("assumed", str)):
+            items = tuple(getattr(self, field))
+            self._require(all(isinstance(i, kind) for i in items), f"{field} must hold {kind.__name__} items")
+            force_setattr(self, field, items)
+        self._check_choices(counting=Counting)
+        self._check_block("page")
+        self._check_count("page", MAX_LINE_BYTES, least=MIN_WAY_BYTES)
+        self._check_count("seed", 2**63 - 1, least=0)
+        self._require(1 <= len(self.levels) <= MAX_LEVELS, f"a hierarchy has 1 to {MAX_LEVELS} levels")
+        self._require(len(self.active_tlbs) <= MAX_LEVELS, f"a hierarchy has at most {MAX_LEVELS} TLBs")
+        names = [level.name for level in self.levels] + [tlb.name for tlb in self.active_tlbs]
+        self._require(len(set(names)) == len(names), f"names must differ, but are {', '.join(names)}")
+        self._check_split()
+        self._check_inclusion()
+        for level in self.levels:
+            self._require(
+                level.line <= self.page or not (level.physical or level.prefetch != "none" or self.tlbs),
+                f"{level.name}'s lines are larger than a page",
+            )
+            self._require(
+                self.counting != "cachegrind" or level.is_basic,
+                f"Cachegrind's rules know only LRU levels with default options, not {level.describe()}",
+            )
+
+    def _check_split(self) -> None:
+        holds = [level.holds for level in self.levels]
+        first = 2 if "instructions" in holds else 1
+        self._require(
+            set(holds[first:]) <= {"both"} and (first == 1 or set(holds[:2]) == {"data", "instructions"}),
+            'only the first level can be split, into a cache that holds "instructions" and one "data"',
+        )
+
+    def _check_inclusion(self) -> None:
+        for path in (self.data_levels, [level for level in self.levels if level.holds != "data"]):
+            for level in path[:1]:
+                self._require(
+                    level.inclusion == "non-inclusive",
+                    f"{level.name} has no level above it, so it cannot be {level.inclusion}",
+                )
+            for depth, (above, level) in enumerate(pairwise(path), start=1):
+                self._require(
+                    level.inclusion != "inclusive" or all(u.line <= level.line for u in path[:depth]),
+                    f"{level.name} cannot include a level with longer lines than its own",
+                )
+                self._require(
+                    level.inclusion != "victim"
+                    or (above.line == level.line and above.write == level.write == "back"),
+                    f"victim level {level.name} and {above.name} must both be write-back, with equal lines",
+                )
+
+    def __getitem__(self, name: str) -> Cache:
+        return {level.name: level for level in self.levels}[name]
+
+    @property
+    def data_levels(self) -> tuple[Cache, ...]:
+        """The levels that a load goes through, first to last."""
+        return tuple(level for level in self.levels if level.holds != "instructions")
+
+    @property
+    def instruction_level(self) -> Cache | None:
+        return next((level for level in self.levels if level.holds == "instructions"), None)
+
+    @property
+    def active_tlbs(self) -> tuple[Tlb, ...]:
+        return tuple(tlb for tlb in self.tlbs if tlb.page in (None, self.page))
+
+    def changed(self, level: str | None = None, /, **options: object) -> "Hierarchy":
+        """A copy with other options for the named level, or for the hierarchy itself."""
+        if level is not None:
+            cache = Cache(**asdict(self[level]) | options)
+            options = {"levels": [cache if old.name == level else old for old in self.levels]}
+        return Hierarchy(**asdict(self) | options)
+
+    def for_cachegrind(
+        self, i1: Shape | None = None, d1: Shape | None = None, ll: Shape | None = None
+    ) -> "Hierarchy":
+        """I1, D1 and LL under Cachegrind's rules: the given shapes, else this one's first and last levels."""
+        first, last = self.data_levels[0], self.data_levels[-1]
+        levels = [
+            Cache("I1", *(i1 or (self.instruction_level or first).shape), holds="instructions"),
+            Cache("D1", *(d1 or first.shape), holds="data"),
+            Cache("LL", *(ll or last.shape)),
+        ]
+        return Hierarchy(
+            levels,
+            counting="cachegrind",
+            name="custom" if i1 or d1 or ll else self.name,
+            assumed=() if i1 and d1 and ll else self.assumed,
+        )
+
+    def describe(self) -> str:
+        return ", ".join(level.describe() for level in self.levels)

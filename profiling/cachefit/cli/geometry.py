@@ -1,0 +1,33 @@
+"""The options by which every command names a cache hierarchy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from memsim import Hierarchy
+
+CACHE_HELP = "host, a TOML file, or westmere, skylake-sp, sapphire-rapids, zen2, zen4 or graviton3."
+_SHAPE = "BYTES,WAYS,LINE"
+
+CacheOption = Annotated[str, typer.Option("--cache", metavar="CACHES", help=CACHE_HELP)]
+I1Option = Annotated[str | None, typer.Option("--I1", metavar=_SHAPE, help="Cachegrind's instruction cache.")]
+D1Option = Annotated[str | None, typer.Option("--D1", metavar=_SHAPE, help="Cachegrind's data cache.")]
+LLOption = Annotated[str | None, typer.Option("--LL", metavar=_SHAPE, help="Cachegrind's last level.")]
+
+
+def chosen_hierarchy(
+    cache: str = "host",
+    i1: str | None = None,
+    d1: str | None = None,
+    ll: str | None = None,
+    cpu: int | None = None,
+) -> Hierarchy:
+    """The caches of ``--cache``; with --I1, --D1 or --LL, Cachegrind's three, completed from them."""
+    import memsim
+
+    hierarchy = memsim.load_hierarchy(cache, cpu)
+    shapes = [None if text is None else memsim.parse_shape(text) for text in (i1, d1, ll)]
+    return hierarchy.for_cachegrind(*shapes) if any(shapes) else hierarchy
