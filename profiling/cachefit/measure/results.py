@@ -134,6 +134,7 @@ class CounterFile(msgspec.Struct, frozen=True):
     kind: str
     events: dict[str, int | float | None]
     command: str | None = None
+    elapsed_seconds: float | None = None
     geometry: Geometry | None = None
     functions: dict[str, dict[str, int]] = {}
     rates: dict[str, float] = {}

@@ -1,0 +1,34 @@
+"""Finds Valgrind, and builds the start of its command line."""
+
+import shutil
+
+from valgrind import processes
+
+
+def version() -> str | None:
+    """The version of the Valgrind on PATH, or None if there is none that runs."""
+    with processes.scratch_folder() as scratch, (scratch / "version").open("w+") as printed:
+        try:
+            processes.run([program(), "--version"], stdout=printed, timeout=30)
+        except RuntimeError:
+            return None
+        printed.seek(0)
+        return printed.read().strip().removeprefix("valgrind-")
+
+
+def program() -> str:
+    path = shutil.which("valgrind")
+    if path is None:
+        raise RuntimeError("Valgrind is not on PATH; install the package named valgrind")
+    return path
+
+
+def command_for(tool: str) -> list[str]:
+    # A user's .valgrindrc must not change the counts, and the debugger's pipes would outlast a kill.
+    return [program(), "--command-line-only=yes", f"--tool={tool}", "--vgdb=no"]
+
+
+def operand(command: list[str]) -> list[str]:
+    """The command, checked, in a form that Valgrind cannot take for its own options."""
+    processes.check_command(command)
+    return ["--", *command]
