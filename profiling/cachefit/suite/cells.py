@@ -7,7 +7,7 @@ import typing
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -170,7 +170,7 @@ class CellRunner:
                 if key:
                     running[workers.submit(self._request(timed.pop(key)), node)] = key, node
             for future in wait(running, NODE_CHECK_SECONDS, FIRST_COMPLETED).done:
-                yield running.pop(future)[0], future.result()
+                yield running.pop(future)[0], _reply(future)
 
     def _request(self, cell: Cell[object]) -> Request:
         name, timeout = cell.function.__name__, self._execution.timeout
@@ -196,6 +196,13 @@ def run_cells(
     """The results of one list of cells. For several in a row, a `CellRunner` keeps its workers."""
     with CellRunner(folder, execution, progress) as runner:
         return runner.results(cells, task)
+
+
+def _reply(future: Future[Reply]) -> Reply:
+    try:
+        return future.result()
+    except Exception as error:
+        return Reply("a worker", datetime.now(UTC), 0, failure=Failure(str(error) or type(error).__name__))
 
 
 def _outcome(cell: Cell[Result], reply: Reply, *, reused: bool) -> Outcome[Result]:

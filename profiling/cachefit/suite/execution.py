@@ -28,6 +28,8 @@ class Execution:
                 raise ValueError(f"{name} must be from 1 to {MAX_JOBS:,}, not {count}")
         if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise ValueError(f"--timeout must be a positive number of seconds, not {self.timeout}")
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise ValueError("--scheduler is empty; give an address such as tcp://node:8786")
         if self.scheduler is not None and self.slurm:
             raise ValueError("--slurm starts a scheduler of its own; leave out --scheduler")
         if self.scheduler is not None and self.jobs is not None:

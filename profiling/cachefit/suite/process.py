@@ -1,5 +1,7 @@
 """One process for cells to run in, so that a crash or a time-out costs a single cell."""
 
+import contextlib
+import math
 import multiprocessing
 import os
 import signal
@@ -14,29 +16,36 @@ from datetime import UTC, datetime
 import msgspec
 
 from cachefit.suite.messages import Failure, Reply, Request, pack
+from valgrind import processes
 
-THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
-STDERR_BYTES = 4000
-POLL_SECONDS = 0.2
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+POLL_SECONDS = 0.1
 
 
 class CellProcess:
-    """Unlike ``multiprocessing``'s workers it never imports the caller's main script."""
+    """It ends, with all it started, when it is closed or when the thread that made it ends.
+
+    Unlike the workers of ``multiprocessing``, it never imports the caller's main script.
+    """
 
     def __init__(self) -> None:
         self._connection, theirs = multiprocessing.Pipe()
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "cachefit.suite._serve", str(theirs.fileno()), *sys.path],
-                stdin=subprocess.PIPE,
+        with theirs, contextlib.ExitStack() as resources:
+            resources.enter_context(self._connection)
+            self._log = resources.enter_context(tempfile.TemporaryFile(buffering=0))
+            scratch = resources.enter_context(processes.scratch_folder())
+            program = [sys.executable, "-P", "-m", "cachefit.suite._serve"]
+            started = processes.started(
+                [*program, str(theirs.fileno()), str(scratch), *sys.path],
+                scratch=scratch,
+                stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | dict.fromkeys(THREAD_LIMITS, "1"),
-                # Out of reach of a signal to the command's group, which would leave nobody to clean up.
-                start_new_session=True,
             )
+            self._process = resources.enter_context(started)
+            self.close = resources.pop_all().close
 
     @property
     def is_alive(self) -> bool:
@@ -46,43 +55,28 @@ class CellProcess:
         """Compute one cell, unless it runs out of time or ``abandoned()`` turns true."""
         self._log.truncate(self._log.seek(0))
         start = time.monotonic()
-        answer = self._answer(request, abandoned)
+        answer = self._answer(request, abandoned, deadline=start + (request.timeout or math.inf))
         where_and_when = socket.gethostname(), datetime.now(UTC), time.monotonic() - start
         if isinstance(answer, bytes):
             return Reply(*where_and_when, result=answer)
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - STDERR_BYTES))
-        stderr = self._log.read().decode(errors="replace").strip()
-        return Reply(*where_and_when, failure=msgspec.structs.replace(answer, stderr=stderr))
+        return Reply(
+            *where_and_when, failure=msgspec.structs.replace(answer, stderr=processes.tail(self._log))
+        )
 
-    def close(self) -> None:
-        self._stop()
-        self._connection.close()
-        self._log.close()
-
-    def _answer(self, request: Request, abandoned: Callable[[], bool]) -> bytes | Failure:
-        start = time.monotonic()
+    def _answer(self, request: Request, abandoned: Callable[[], bool], deadline: float) -> bytes | Failure:
         try:
             self._connection.send_bytes(pack(request))
             while not self._connection.poll(POLL_SECONDS):
-                if abandoned() or time.monotonic() - start > (request.timeout or float("inf")):
-                    self._stop()
-                    return Failure(f"timed out after {time.monotonic() - start:.0f} s; raise --timeout")
-            answer: bytes | Failure = msgspec.msgpack.decode(
-                self._connection.recv_bytes(), type=bytes | Failure
-            )
+                if abandoned() or time.monotonic() > deadline:
+                    self._process.terminate()
+                    self._process.wait()
+                    return Failure(
+                        "it was stopped" if abandoned() else f"timed out after {request.timeout:g} s"
+                    )
+            packed = self._connection.recv_bytes()
         except (EOFError, OSError):
-            return Failure(_cause_of_death(self._stop()))
+            code = self._process.wait()
+            hint = "; if memory ran out, lower --jobs" if code == -signal.SIGKILL else ""
+            return Failure(f"its process {processes.describe_exit(code)}{hint}")
+        answer: bytes | Failure = msgspec.msgpack.decode(packed, type=bytes | Failure)
         return answer
-
-    def _stop(self) -> int:
-        assert self._process.stdin
-        self._process.stdin.close()
-        return self._process.wait()
-
-
-def _cause_of_death(status: int) -> str:
-    number = status - 128 if status > 128 else -status
-    if number not in signal.valid_signals():
-        return f"its process ended with status {status}"
-    hint = "; if memory ran out, lower --jobs" if number == signal.SIGKILL else ""
-    return f"its process died of signal {number} ({signal.strsignal(number)}){hint}"
