@@ -1,0 +1,1 @@
+"""Workloads and their data: built-in sets, downloads and users' files."""

@@ -1,0 +1,28 @@
+"""What a reader hands on, and the error it raises."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+Matrix: TypeAlias = Any
+"""A NumPy array or a SciPy sparse array; SciPy ships no types."""
+
+
+class DataError(ValueError):
+    """A file that cannot be used, with the place and the cause."""
+
+    def __init__(self, source: Path | str, cause: str) -> None:
+        super().__init__(source, cause)
+
+    def __str__(self) -> str:
+        source, cause = self.args
+        return " ".join(f"{source}: {cause}".splitlines())
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file's arrays as they are stored. ``y`` and ``test`` are there only if the file has them."""
+
+    X: Matrix
+    y: Matrix | None = None
+    test: tuple[Matrix, Matrix] | None = None

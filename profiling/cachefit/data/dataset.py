@@ -1,0 +1,117 @@
+"""A loaded data set, ready for the trainer."""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cachefit.data.contents import DataError, Matrix
+from cachefit.data.workload import Task
+
+if TYPE_CHECKING:
+    from swsgd import Problem
+
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Features and targets, shared by every caller in the process: treat the arrays as read-only.
+
+    ``X`` is a 2-D array or a CSR array. For classification ``y`` holds positions in ``class_names``. For
+    regression it is a float32 array, in which NaN is unmeasured, or a CSR array, in which absent entries are.
+    ``test`` is a second such pair. ``notes`` say what loading changed, for the user to read.
+    """
+
+    name: str
+    X: Matrix
+    y: Matrix
+    task: Task
+    class_names: tuple[str, ...] = ()
+    test: tuple[Matrix, Matrix] | None = None
+    synthetic: bool = False
+    credit: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def features(self) -> int:
+        return int(self.X.shape[1])
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def outputs(self) -> int:
+        return self.classes or (int(self.y.shape[1]) if self.y.ndim == 2 else 1)
+
+    @cached_property
+    def scale(self) -> float:
+        """What multiplies each feature: dense bytes are brought into [0, 1], all else is left alone."""
+        if not isinstance(self.X, np.ndarray) or self.X.dtype != np.uint8:
+            return 1.0
+        largest = 1
+        for chunk in _chunks(self.X):
+            largest = max(largest, int(chunk.max()))
+            if largest == 255:
+                break
+        return 1 / largest
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the arrays and the task; the same for a moved, renamed or compressed file."""
+        digest = hashlib.sha256(self.task.encode())
+        for matrix in (self.X, self.y, *(self.test or ())):
+            dense = isinstance(matrix, np.ndarray)
+            digest.update(f"{matrix.shape} {matrix.dtype} {dense and np.isfortran(matrix)}".encode())
+            for array in (matrix,) if dense else (matrix.indptr, matrix.indices, matrix.data):
+                for chunk in _chunks(array):
+                    digest.update(chunk.data)
+        return digest.hexdigest()
+
+    def problem(self) -> Problem:
+        """The training rows, as the trainer takes them."""
+        return self._training
+
+    def test_problem(self) -> Problem | None:
+        """The test rows, if the data came with any."""
+        return self._problem(*self.test) if self.test else None
+
+    @cached_property
+    def _training(self) -> Problem:
+        return self._problem(self.X, self.y)
+
+    def _problem(self, X: Matrix, y: Matrix) -> Problem:
+        from swsgd import Problem
+
+        try:
+            if self.task == "classification":
+                return Problem.classification(X, y, self.classes, scale=self.scale)
+            return Problem.regression(X, y, scale=self.scale)
+        except ValueError as error:
+            raise DataError(self.name, str(error)) from error
+
+
+def _chunks(array: Matrix) -> Iterator[Matrix]:
+    """An array's bytes in memory order. A mapped file is read, so that its pages do not become resident."""
+    owner = array.base if isinstance(array.base, np.memmap) else array
+    if isinstance(owner.base, mmap.mmap) and owner.nbytes == array.nbytes:
+        with Path(owner.filename).open("rb") as file:
+            file.seek(owner.offset)
+            for start in range(0, array.nbytes, _CHUNK_BYTES):
+                yield np.frombuffer(file.read(min(_CHUNK_BYTES, array.nbytes - start)), np.uint8)
+    else:
+        flat = array.ravel(order="A").view(np.uint8)
+        for start in range(0, flat.size, _CHUNK_BYTES):
+            yield flat[start : start + _CHUNK_BYTES]

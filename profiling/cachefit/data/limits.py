@@ -1,0 +1,37 @@
+"""How large an input may be."""
+
+import resource
+from pathlib import Path
+
+import psutil
+
+from cachefit.data.contents import DataError
+from swsgd.settings import MAX_ROWS
+
+MAX_FEATURES = 1 << 26
+MAX_OUTPUTS = 1 << 20
+MAX_TABLE_COLUMNS = 100_000
+
+
+def memory_limit() -> int:
+    """The bytes that one file may unpack to: half of what this process could ever have."""
+    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min(psutil.virtual_memory().total, *(cap for cap in caps if cap > 0), 1 << 62) // 2
+
+
+def check_memory(path: Path | str, needed: int) -> None:
+    if needed > (limit := memory_limit()):
+        raise DataError(
+            path,
+            f"needs {needed / 2**30:,.1f} GiB or more, and the limit is half of memory ({limit / 2**30:,.1f} GiB); "
+            "only an uncompressed .npy file can be larger",
+        )
+
+
+def check_shape(path: Path | str, rows: int, columns: int) -> None:
+    if rows < 1 or columns < 1:
+        raise DataError(path, f"holds no data ({rows} rows of {columns} columns)")
+    if rows > MAX_ROWS:
+        raise DataError(path, f"has {rows:,} rows; the limit is {MAX_ROWS:,}")
+    if columns > MAX_FEATURES:
+        raise DataError(path, f"has {columns:,} columns; the limit is {MAX_FEATURES:,}")

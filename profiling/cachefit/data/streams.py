@@ -1,0 +1,83 @@
+"""The bytes of a file, compressed or not."""
+
+import bz2
+import gzip
+import lzma
+import math
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from cachefit.data.contents import DataError, Matrix
+from cachefit.data.limits import check_memory
+
+_BLOCK_BYTES = 1 << 20
+
+
+@contextmanager
+def _open_zip(path: Path) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/") and name[-1] != "/"]
+        if len(names) != 1:
+            raise DataError(path, f"the archive holds {len(names)} files; unpack it and name one")
+        with archive.open(names[0]) as member:
+            yield member
+
+
+COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zip,
+}
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in COMPRESSIONS
+
+
+def plain_name(path: Path) -> str:
+    """The file's name in lower case, without the suffix of its compression."""
+    return (path.stem if is_compressed(path) else path.name).lower()
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    with COMPRESSIONS[path.suffix.lower()](path) if is_compressed(path) else path.open("rb") as stream:
+        yield stream
+
+
+def read_bytes(path: Path) -> bytes:
+    """The whole file, refused as soon as it unpacks past the limit."""
+    check_memory(path, path.stat().st_size)
+    if not is_compressed(path):
+        return path.read_bytes()
+    blocks, size = [], 0
+    with open_bytes(path) as stream:
+        while block := stream.read(16 * _BLOCK_BYTES):
+            blocks.append(block)
+            check_memory(path, 2 * (size := size + len(block)))
+    return b"".join(blocks)
+
+
+def read_array(stream: IO[bytes], path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Matrix:
+    """The rest of a stream, as the array that its header announced."""
+    size = math.prod(shape) * dtype.itemsize
+    check_memory(path, size)
+    buffer, filled = np.empty(size, np.uint8), 0
+    while block := stream.read(_BLOCK_BYTES):
+        if filled + len(block) > size:
+            raise DataError(path, f"has more data than the {size:,} bytes that its header announces")
+        buffer[filled : filled + len(block)] = np.frombuffer(block, np.uint8)
+        filled += len(block)
+    check_complete(path, filled, size)
+    return buffer.view(dtype).reshape(shape)
+
+
+def check_complete(path: Path, found: int, announced: int) -> None:
+    if found < announced:
+        raise DataError(path, f"is cut short: its header announces {announced:,} bytes and {found:,} follow")
