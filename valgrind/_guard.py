@@ -12,7 +12,8 @@ import sys
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
-WATCHED = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+PARENT_DIED = signal.SIGHUP
+WATCHED = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, PARENT_DIED}
 
 
 def prctl(option: int, value: int) -> None:
@@ -34,12 +35,12 @@ def become(command: list[str]) -> None:
 
 
 def wait_for(child: int) -> int:
-    """The child's exit code, or that of a terminated process if we are told to stop first."""
-    while signal.sigwait(WATCHED) == signal.SIGCHLD:
+    """The child's exit code, or minus the signal that tells us to stop first."""
+    while (received := signal.sigwait(WATCHED)) == signal.SIGCHLD:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
                 return os.waitstatus_to_exitcode(ended[1])
-    return -signal.SIGTERM
+    return -received
 
 
 def children() -> list[int]:
@@ -70,17 +71,17 @@ def main(parent: int, scratch: str, command: list[str]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, WATCHED)
     prctl(PR_SET_CHILD_SUBREAPER, 1)
-    prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+    prctl(PR_SET_PDEATHSIG, PARENT_DIED)
     # Valgrind would leave a core file of the crashed program in the user's folder.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-    code = -signal.SIGTERM
+    code = -PARENT_DIED
     if os.getppid() == parent:
         child = os.fork()
         if child == 0:
             become(command)
         code = wait_for(child)
         kill_descendants()
-    if scratch and os.getppid() != parent:
+    if scratch and (code == -PARENT_DIED or os.getppid() != parent):
         import shutil
 
         shutil.rmtree(scratch, ignore_errors=True)

@@ -73,6 +73,16 @@ def run(
         return tail(stderr)
 
 
+def version_of(program: str) -> str | None:
+    """What ``program --version`` prints, or None if it does not run."""
+    with tempfile.TemporaryFile() as printed:
+        try:
+            run([program, "--version"], stdout=printed, timeout=60)
+        except ProcessError:
+            return None
+        return tail(printed)
+
+
 def describe_exit(code: int) -> str:
     if code < 0:
         return f"was ended by signal {-code} ({signal.strsignal(-code)})"

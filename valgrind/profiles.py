@@ -157,7 +157,9 @@ class _Parser:
         if self.closing and self.stated is None:
             raise ValueError(f"there is no closing {self.closing}: line, so the profile is cut short")
         profile = self.profile
-        profile.functions = {name: dict(zip(self.events, own, strict=True)) for name, own in self.costs.items()}
+        profile.functions = {
+            name: dict(zip(self.events, own, strict=True)) for name, own in self.costs.items()
+        }
         profile.events = add_counts(profile.functions.values(), self.events)
         for (event, total), stated in zip(profile.events.items(), self.stated or [], strict=False):
             if total != stated:

@@ -7,13 +7,8 @@ from valgrind import processes
 
 def version() -> str | None:
     """The version of the Valgrind on PATH, or None if there is none that runs."""
-    with processes.scratch_folder() as scratch, (scratch / "version").open("w+") as printed:
-        try:
-            processes.run([program(), "--version"], stdout=printed, timeout=30)
-        except RuntimeError:
-            return None
-        printed.seek(0)
-        return printed.read().strip().removeprefix("valgrind-")
+    printed = processes.version_of("valgrind")
+    return printed and printed.removeprefix("valgrind-")
 
 
 def program() -> str:

@@ -159,11 +159,15 @@ def _summarise(reader: _Reader, source: str) -> CounterFile:
     for name, of_event in by_event.items():
         _add_event(file, name, of_event)
     if max(seen.values()) > 1:
-        file.notes.append("An event that was printed again, or in a further run, is listed as #2, #3 and so on.")
+        file.notes.append(
+            "An event that was printed again, or in a further run, is listed as #2, #3 and so on."
+        )
     if any(share < 100 for share in file.running_percent.values()):
         file.notes.append("Events that ran under 100% of the time are perf's estimates for the whole run.")
     if any(name.startswith("cpu_atom/") for name in file.events):
-        file.notes.append("Each kind of core's row is scaled to the whole run, so the rows must not be added.")
+        file.notes.append(
+            "Each kind of core's row is scaled to the whole run, so the rows must not be added."
+        )
     if reader.skipped:
         file.notes.append(f"Lines that hold no count: {len(reader.skipped)}, from line {reader.skipped[0]}.")
     return file

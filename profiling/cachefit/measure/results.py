@@ -15,12 +15,12 @@ class CachegrindMeasurement(CachegrindCounts, frozen=True):
     processes that are left out.
     """
 
-    events: dict[str, float] = {}
-    functions: dict[str, dict[str, float]] = {}
+    events: dict[str, float] = msgspec.field(default_factory=dict)
+    functions: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
     geometry: Geometry | None = None
     version: str = ""
     variant: str | None = None
-    notes: list[str] = []
+    notes: list[str] = msgspec.field(default_factory=list)
 
 
 class EventCheck(msgspec.Struct, frozen=True):

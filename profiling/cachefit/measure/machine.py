@@ -1,0 +1,99 @@
+"""Facts about this node that bear on a measurement, and the choice of the CPU to pin to."""
+
+import os
+import platform
+import re
+from pathlib import Path
+
+import psutil
+
+from cachefit.measure.results import Machine
+
+SYS = Path("/sys")
+CPUINFO = Path("/proc/cpuinfo")
+SAMPLED_SECONDS = 0.15
+BUSY_CPUS = 0.5
+SCARCE_MEMORY = 0.1
+
+
+def choose_cpu(cpu: int | None = None) -> int:
+    """The given CPU, else the last performance core that is allowed: interrupts favour the first."""
+    allowed = os.sched_getaffinity(0)
+    if cpu is None:
+        performance_cores = _cpu_list(read_text(SYS / "bus/event_source/devices/cpu_core/cpus") or "")
+        return max(allowed & performance_cores or allowed)
+    if cpu not in allowed:
+        raise ValueError(
+            f"this process may not run on CPU {cpu}; it may use {', '.join(map(str, sorted(allowed)))}"
+        )
+    return int(cpu)
+
+
+def cpus_for_command(cpu: int | None) -> list[int]:
+    """A user's program may have threads, so it is pinned only on request."""
+    return sorted(os.sched_getaffinity(0)) if cpu is None else [choose_cpu(cpu)]
+
+
+def cpuinfo(cpu: int) -> dict[str, str]:
+    """One processor's entry of /proc/cpuinfo."""
+    for entry in (read_text(CPUINFO) or "").split("\n\n"):
+        fields = {
+            name.strip(): value.strip() for name, _, value in (f.partition(":") for f in entry.split("\n"))
+        }
+        if fields.get("processor") == str(cpu):
+            return fields
+    return {}
+
+
+def describe(cpu: int | None = None) -> Machine:
+    """Call this while your own work rests: it samples the load, and warns if the node is busy."""
+    cpu = choose_cpu(cpu)
+    folder, info = SYS / f"devices/system/cpu/cpu{cpu}", cpuinfo(cpu)
+    siblings = read_text(folder / "topology/thread_siblings_list")
+    huge_pages = re.search(r"\[(\w+)\]", read_text(SYS / "kernel/mm/transparent_hugepage/enabled") or "")
+    busy_cpus = sum(psutil.cpu_percent(SAMPLED_SECONDS, percpu=True)) / 100
+    memory = psutil.virtual_memory()
+    warnings = []
+    if busy_cpus > BUSY_CPUS:
+        warnings.append(
+            f"The node is busy: other work kept {busy_cpus:.1f} of its {psutil.cpu_count()} CPUs running. "
+            "Times and perf's counts will vary; Cachegrind's do not."
+        )
+    if memory.available < SCARCE_MEMORY * memory.total:
+        warnings.append(f"Only {memory.available / memory.total:.0%} of the node's memory is free.")
+    arm_core = (
+        f"Arm {info['CPU implementer']}, part {info.get('CPU part')}" if "CPU implementer" in info else ""
+    )
+    return Machine(
+        host=platform.node(),
+        cpu_model=info.get("model name") or arm_core or platform.machine(),
+        architecture=platform.machine(),
+        kernel=platform.release(),
+        cpu=cpu,
+        logical_cpus=psutil.cpu_count(),
+        physical_cores=psutil.cpu_count(logical=False),
+        allowed_cpus=len(os.sched_getaffinity(0)),
+        numa_node=next((int(node.name[4:]) for node in folder.glob("node[0-9]*")), None),
+        smt=len(_cpu_list(siblings)) > 1 if siblings else None,
+        huge_pages=huge_pages[1] if huge_pages else None,
+        governor=read_text(folder / "cpufreq/scaling_governor"),
+        virtual="hypervisor" in info["flags"].split() if "flags" in info else None,
+        memory_bytes=memory.total,
+        available_memory_bytes=memory.available,
+        load_average=round(psutil.getloadavg()[0], 2),
+        busy_cpus=round(busy_cpus, 2),
+        warnings=warnings,
+    )
+
+
+def read_text(path: Path) -> str | None:
+    """None for a fact that this kernel does not give."""
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return None
+
+
+def _cpu_list(text: str) -> set[int]:
+    spans = (span.split("-") for span in text.split(",") if span)
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}

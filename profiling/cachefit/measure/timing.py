@@ -1,0 +1,86 @@
+"""Times a curve of trainers or commands, interleaved so that drift falls on every point alike."""
+
+import math
+import platform
+import statistics
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cachefit.measure import jobs, machine
+from cachefit.measure.results import TimeMeasurement
+from swsgd.variants import choose_variant
+from valgrind import processes
+
+if TYPE_CHECKING:
+    from swsgd import Problem, Settings
+
+# Each process gets other physical pages, and so other conflicts in the outer caches.
+PROCESSES = 5
+NOTABLE_QUEUEING = 0.05
+SHARED_CPU = (
+    "Other processes shared the timed CPU. Their turns are left out, but not their effect on the caches."
+)
+
+
+def time_steps(
+    problem: "Problem",
+    settings: Sequence["Settings"],
+    *,
+    cpu: int | None = None,
+    seconds: float = 1.5,
+    timeout: float | None = None,
+) -> list[TimeMeasurement]:
+    """Seconds per step for each of ``settings``, pinned, on the native kernels, in about ``seconds`` each."""
+    cpu = machine.choose_cpu(cpu)
+    with processes.scratch_folder() as scratch:
+        job = jobs.training_job(problem, settings, choose_variant(), 0, scratch)
+        return _time({**job, "cpus": [cpu]}, len(settings), seconds, timeout, scratch)
+
+
+def time_commands(
+    commands: Sequence[Sequence[str]],
+    *,
+    cpu: int | None = None,
+    seconds: float = 1.5,
+    timeout: float | None = None,
+) -> list[TimeMeasurement]:
+    """Wall time per run of each command, start-up included. They are pinned only if ``cpu`` is given."""
+    job = {**jobs.commands_job(commands), "cpus": machine.cpus_for_command(cpu)}
+    with processes.scratch_folder() as scratch:
+        return _time(job, len(commands), seconds, timeout, scratch)
+
+
+def _time(
+    job: jobs.Job, points: int, seconds: float, timeout: float | None, scratch: Path
+) -> list[TimeMeasurement]:
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"the time to spend on each point must be positive and finite, not {seconds}")
+    if points == 0:
+        return []
+    job = {**job, "seconds": seconds * points / PROCESSES, "rough_seconds": [None] * points}
+    start, runs = time.monotonic(), []
+    for _ in range(PROCESSES):
+        left = None if timeout is None else round(timeout - (time.monotonic() - start), 1)
+        command = jobs.worker_command("under_timer", job, scratch)
+        stderr = processes.run(command, name="the timed run", timeout=left, scratch=scratch)
+        runs.append(jobs.worker_result(scratch, "the timed run", stderr))
+        job["rough_seconds"] = [point["rough_seconds"] for point in runs[0]]
+    return [_measurement(point, job) for point in zip(*runs, strict=True)]
+
+
+def _measurement(runs: Sequence[dict[str, Any]], job: jobs.Job) -> TimeMeasurement:
+    samples = [sample for run in runs for sample in run["samples"]]
+    queued = sum(run["queued"] for run in runs) / sum(run["elapsed"] for run in runs)
+    return TimeMeasurement(
+        step_seconds=statistics.median(samples),
+        samples=samples,
+        reference_samples=[reference for run in runs for reference in run["references"]],
+        runs=[index for index, run in enumerate(runs) for _ in run["samples"]],
+        steps_per_sample=runs[0]["steps"],
+        variant=job.get("variant"),
+        host=platform.node(),
+        cpu=job["cpus"][0] if len(job["cpus"]) == 1 else None,
+        notes=[SHARED_CPU] if queued > NOTABLE_QUEUEING else [],
+    )

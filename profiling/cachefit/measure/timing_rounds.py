@@ -1,0 +1,82 @@
+"""One pyperf worker process: it visits every subject in turn, round after round."""
+
+import itertools
+import math
+import resource
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyperf
+
+from cachefit.measure._reference import reference_loop
+
+SAMPLE_SECONDS = 0.004
+SAMPLES_PER_VISIT = 3
+# A sample this long is its own warm-up, and one a visit is enough.
+LONG_SECONDS = 0.25
+
+
+class _Subject:
+    def __init__(self, work: Callable[[int], object], step_seconds: float | None) -> None:
+        self.work = work
+        self.samples: list[float] = []
+        self.references: list[float] = []
+        self.queued = self.elapsed = 0.0
+        self.rough_seconds = step_seconds or self.estimate()
+        self.steps = math.ceil(SAMPLE_SECONDS / self.rough_seconds)
+
+    def estimate(self) -> float:
+        steps = 1
+        if (seconds := self.time(steps)) < LONG_SECONDS:
+            while (seconds := self.time(steps)) < SAMPLE_SECONDS / 2:
+                steps *= 2
+        return seconds / steps
+
+    def time(self, steps: int) -> float:
+        running, elapsed = _clock(lambda: self.work(steps))
+        self.queued += elapsed - running
+        self.elapsed += elapsed
+        return running
+
+    def visit(self, runner: Any, name: str) -> None:
+        """pyperf pins the process and discards a first sample, which wins back the caches from the others."""
+        long = self.rough_seconds > LONG_SECONDS
+        runner.args.warmups, runner.args.values = (0, 1) if long else (1, SAMPLES_PER_VISIT)
+        references = [_clock(reference_loop)[0]]
+
+        def sample(_: int) -> float:
+            seconds = self.time(self.steps)
+            references.append(_clock(reference_loop)[0])
+            return seconds
+
+        samples = runner.bench_time_func(name, sample, inner_loops=self.steps).get_values()
+        self.samples += samples
+        self.references += [sum(pair) / 2 for pair in itertools.pairwise(references)][-len(samples) :]
+
+
+def _clock(action: Callable[[], object]) -> tuple[float, float]:
+    """The seconds that an action took without, and with, those for which another process had its CPU.
+
+    An action that slept, for a disk or for a child, is charged all of its wall time.
+    """
+    sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+    running, start = time.thread_time(), time.perf_counter()
+    action()
+    elapsed, running = time.perf_counter() - start, time.thread_time() - running
+    slept = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw > sleeps
+    return elapsed if slept or running <= 0 else min(running, elapsed), elapsed
+
+
+def time_rounds(works: Sequence[Callable[[int], object]], job: dict[str, Any]) -> list[dict[str, Any]]:
+    runner = pyperf.Runner()
+    cpus = ",".join(map(str, job["cpus"]))
+    runner.parse_args(["--worker", "--loops=1", "--warmups=1", "--quiet", f"--affinity={cpus}"])
+    subjects = [_Subject(work, seconds) for work, seconds in zip(works, job["rough_seconds"], strict=True)]
+    deadline = time.monotonic() + job["seconds"]
+    for turn in itertools.count():
+        for index, subject in enumerate(subjects):
+            subject.visit(runner, f"subject {index}, round {turn}")
+        if time.monotonic() > deadline:
+            break
+    return [{name: value for name, value in vars(subject).items() if name != "work"} for subject in subjects]

@@ -1,0 +1,103 @@
+"""The measured process. It imports little, as every import costs seconds under Valgrind.
+
+A job names one of this module's entry points and its subjects, each a trainer, a user's command or a loop
+with a known number of misses. A subject is built into a function that does ``n`` units of its work.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Job = dict[str, Any]
+    Work = Callable[[int], object]
+
+ACKNOWLEDGEMENT_SECONDS = 30
+
+
+def build(job: Job) -> list[Work]:
+    """Each subject, in its starting state."""
+    if "commands" in job:
+        return [_command(command) for command in job["commands"]]
+    if "chase" in job:
+        from cachefit.measure.perf_checks import known_loop
+
+        return [known_loop(missing=job["chase"] == "missing", flush_bytes=job["flush_bytes"])]
+
+    import swsgd
+
+    problem = swsgd.Problem.load(job["problem"])
+    trainers = [swsgd.Trainer(problem, swsgd.Settings(**each), job["variant"]) for each in job["settings"]]
+    for trainer in trainers:
+        trainer.settle(job["flush_bytes"])
+    return [trainer.step for trainer in trainers]
+
+
+def _command(command: list[str]) -> Work:
+    import shlex
+    import subprocess
+
+    from valgrind.processes import describe_exit
+
+    def run(times: int) -> None:
+        for _ in range(times):
+            if code := subprocess.call(command):
+                sys.exit(f"{shlex.join(command)} {describe_exit(code)}")
+
+    return run
+
+
+def under_cachegrind(job: Job) -> None:
+    """The counted steps are the difference between the snapshot's profile and the final one."""
+    from cachefit.measure._snapshot import snapshot
+
+    [work] = build(job)
+    steps = job["steps"]
+    work(job["warmup"])
+    snapshot()
+    work(steps)
+
+
+def under_perf(job: Job) -> None:
+    """perf starts with its counters off, and switches them when told to through a pipe."""
+
+    def tell(order: bytes) -> None:
+        os.write(job["control"], order)
+        if not select.select([job["acknowledge"]], [], [], ACKNOWLEDGEMENT_SECONDS)[0]:
+            sys.exit("perf did not answer on its control pipe")
+        os.read(job["acknowledge"], 16)
+
+    os.sched_setaffinity(0, job["cpus"])
+    # perf itself runs in the C locale; the subject gets the user's.
+    del os.environ["LC_ALL"]
+    os.environ.update(job["locale"])
+    [work] = build(job)
+    work(job["warmup"])
+    tell(b"enable\n")
+    work(job["steps"])
+    tell(b"disable\n")
+
+
+def under_timer(job: Job) -> object:
+    from cachefit.measure.timing_rounds import time_rounds
+
+    return time_rounds(build(job), job)
+
+
+def main(job: Job, result_path: str) -> None:
+    """Writing the result confirms that the job finished, which perf's exit status does not."""
+    import marshal
+
+    try:
+        result = globals()[job["entry"]](job)
+    except (ArithmeticError, MemoryError, OSError, ValueError) as error:
+        sys.exit(f"{type(error).__name__}: {error}")
+    with open(result_path, "wb") as file:  # noqa: PTH123
+        marshal.dump(result, file)
+    os._exit(0)
