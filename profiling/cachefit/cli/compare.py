@@ -1,5 +1,77 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from cachefit.cli.output import JsonOption, console, print_json, warn
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    MARKDOWN = "markdown"
+    CSV = "csv"
+    HTML = "html"
+
+
+_SUFFIXES = {Format.MARKDOWN: ".md", Format.CSV: ".csv", Format.HTML: ".html"}
+
+
+def compare(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="A B ...",
+            help="Reports or their folders, or Cachegrind, Callgrind or perf stat files. A is the baseline.",
+        ),
+    ],
+    fail_above: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            help="Exit 1 if a metric grew by more than this and its noise, and 2 if the runs are unlike.",
+        ),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="What to compare: ll_misses, d1_misses, time (these three by default), data_refs, "
+            "an event's name, or a group: cachegrind, perf, error, all. Repeat it or use commas.",
+        ),
+    ] = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH", help="Also write a .html, .md, .csv or .json file, or all four into a folder."
+        ),
+    ] = None,
+    form: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="What to print.")
+    ] = Format.TABLE,
+    json: JsonOption = False,
+) -> None:
+    """Put runs side by side: what differs about them, what changed, and whether it is more than noise."""
+    from cachefit.report import comparison, comparison_files, comparison_tables
+    from cachefit.report.tables import printable
+
+    result = comparison.compare(files, fail_above=fail_above, metrics=metric or ())
+    written = [
+        file for path in out or () for file in comparison_files.write_comparison(result, path, keep=files)
+    ]
+    for warning in comparison_tables.first_warnings(result):
+        warn(printable(warning))
+    if json:
+        print_json(result)
+    elif form is Format.TABLE:
+        comparison_tables.print_comparison(result, console())
+    else:
+        print(comparison_files.comparison_text(result, _SUFFIXES[form]), end="")
+    for file in written:
+        console(stderr=True).print(f"Wrote {printable(file)}", soft_wrap=True)
+    if result.passed is False:
+        raise typer.Exit(1)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(compare)

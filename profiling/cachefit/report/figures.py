@@ -3,13 +3,14 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogFormatter
 
 # The Okabe-Ito colours, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#332288")
@@ -18,7 +19,7 @@ MUTED = "#5d6877"
 FAINT = "#e4e8ee"
 WIDTH_INCHES = 10.0
 
-_STYLE: dict[str, Any] = {
+_STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.edgecolor": "#aab2bd",
     "axes.grid": True,
@@ -88,7 +89,7 @@ def svg(figure: Figure) -> str:
 @contextmanager
 def _styled() -> Iterator[None]:
     # Starting from the defaults keeps a user's matplotlibrc out of the pages.
-    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
+    defaults: dict[Any, Any] = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
     with mpl.rc_context({**defaults, **_STYLE}):
         yield
 
@@ -96,11 +97,13 @@ def _styled() -> Iterator[None]:
 def _plain_log_ticks(axes: Axes) -> None:
     """Matplotlib writes powers of ten as formulas, which this style does not typeset."""
     for axis in (axes.xaxis, axes.yaxis):
-        if isinstance(axis.get_major_formatter(), mpl.ticker.LogFormatter):
+        if isinstance(axis.get_major_formatter(), LogFormatter):
             axis.set_major_formatter(FuncFormatter(short_number))
             low, high = sorted(axis.get_view_interval())
             digits = "25" if high < 30 * low else ""
             digits = "23456789" if high < 4 * low else digits
-            axis.set_minor_formatter(
-                lambda value, _, digits=digits: short_number(value) if f"{value:e}"[0] in digits else ""
-            )
+            axis.set_minor_formatter(FuncFormatter(partial(_minor_label, digits)))
+
+
+def _minor_label(digits: str, value: float, _position: object) -> str:
+    return short_number(value) if f"{value:e}"[0] in digits else ""

@@ -66,7 +66,7 @@ class CachegrindPair(Struct, frozen=True):
 
 
 class PerfPair(Struct, frozen=True):
-    """A measurement without cache events has an ``unavailable`` key of its own, beside its software events."""
+    """A measurement without cache events keeps its software events beside ``unavailable``."""
 
     predicted: PerfPrediction | Unavailable = NOT_REQUESTED
     measured: PerfMeasurement = PerfMeasurement(NOT_REQUESTED.unavailable)

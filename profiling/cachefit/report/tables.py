@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Tone = Literal["", "good", "bad", "warn", "muted"]
 
+_GAP = 2
 _TERMINAL_STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "muted": "dim"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$]")
@@ -60,6 +61,9 @@ class Table:
     title: str = ""
     note: str = ""
 
+    def titled(self, title: str, note: str = "") -> "Table":
+        return replace(self, title=title, note=note or self.note)
+
     def groups(self) -> list[tuple[str, int]]:
         """Each group's heading and the number of columns under it."""
         return [(name, len(list(run))) for name, run in groupby(column.group for column in self.columns)]
@@ -75,22 +79,49 @@ def print_table(table: Table, console: "Console") -> None:
     from rich.table import Table as RichTable
     from rich.text import Text
 
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    previous = ""
-    for column in table.columns:
-        heading = f"{column.group}\n{column.name}" if column.group not in ("", previous) else column.name
-        previous = column.group
-        grid.add_column(
-            Text(printable(heading)), justify="right" if column.numeric else "left", overflow="fold"
-        )
-    for row in table.rows:
-        grid.add_row(*(Text(printable(cell), _TERMINAL_STYLES[getattr(cell, "tone", "")]) for cell in row))
     console.print()
     if table.title:
         console.print(Text(printable(table.title), "bold"))
+    widths, spans = _spanning_headings(table)
+    spanned = bool(spans.strip()) and sum(widths) + _GAP * (len(widths) - 1) <= console.width
+    if spanned:
+        console.print(Text(spans.rstrip(), "bold"))
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
+    for column, width in zip(table.columns, widths, strict=True):
+        heading = Text(printable(column.name if spanned else f"{column.group} {column.name}".strip()))
+        if spanned:
+            heading.pad_left(width - heading.cell_len if column.numeric else 0)
+            heading.pad_right(width - heading.cell_len)
+        grid.add_column(heading, justify="right" if column.numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(Text(printable(cell), _TERMINAL_STYLES[getattr(cell, "tone", "")]) for cell in row))
     console.print(grid)
     if table.note:
         console.print(Text(printable(table.note), "dim"))
+
+
+def _spanning_headings(table: Table) -> tuple[list[int], str]:
+    """The columns' widths, and the line of group headings above them, which Rich cannot draw."""
+    from rich.cells import cell_len
+
+    names = [column.name for column in table.columns]
+    widths = [
+        max(cell_len(printable(cell)) for cell in cells) for cells in zip(names, *table.rows, strict=True)
+    ]
+    headings, first = [], 0
+    for group, span in table.groups():
+        heading = printable(group)
+        room = sum(widths[first : first + span]) + _GAP * (span - 1) - cell_len(heading)
+        widths[first] += max(-room, 0)
+        spare = len(heading) + max(room, 0)
+        ruled = heading and room >= 4
+        headings.append(
+            f" {heading} ".center(spare, "\N{BOX DRAWINGS LIGHT HORIZONTAL}")
+            if ruled
+            else heading.center(spare)
+        )
+        first += span
+    return widths, (" " * _GAP).join(headings)
 
 
 def markdown_text(text: object) -> str:

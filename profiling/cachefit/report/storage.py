@@ -1,0 +1,91 @@
+"""Reports on disk."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from cachefit.decoding import convert
+from cachefit.files import write_atomically
+from cachefit.report.schema import FORMAT, Program, Report, Row
+from cachefit.results import Unavailable
+
+REPORT_FILE, CSV_FILE, PAGE_FILE = REPORT_FILES = ("report.json", "report.csv", "report.html")
+MAX_BYTES = 64 << 20
+# Beyond these no figure is real, and ratios of figures could overflow.
+_LARGEST = 1e30
+_SHORTEST_SECONDS = 1e-15
+
+
+def write_report(report: Report, folder: str | os.PathLike[str]) -> Path:
+    """Write report.json, report.csv and report.html, and return the page's path."""
+    from cachefit.report.report_page import report_page
+    from cachefit.report.spreadsheet import report_csv
+
+    folder = Path(folder)
+    write_atomically(folder / REPORT_FILE, json_text(report))
+    write_atomically(folder / CSV_FILE, report_csv(report))
+    write_atomically(folder / PAGE_FILE, report_page(report))
+    return folder / PAGE_FILE
+
+
+def json_text(record: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(record), indent=1).decode() + "\n"
+
+
+def read_report(path: str | os.PathLike[str]) -> Report:
+    """Read a report.json, or the one in a folder. Raises ValueError, naming the place, if it is not sound."""
+    path = Path(path, REPORT_FILE) if Path(path).is_dir() else Path(path)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{path}: larger than {MAX_BYTES >> 20} MiB, the limit for a report")
+    try:
+        return _decode(msgspec.json.decode(content.decode("utf-8-sig")))
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{path}: damaged report: {error}") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(f"{path}: not a report, which is UTF-8 JSON: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _decode(plain: object) -> Report:
+    if (
+        not isinstance(plain, dict)
+        or "format" not in plain
+        or ("rows" not in plain and plain["format"] == FORMAT)
+    ):
+        raise ValueError('not a report: it lacks the keys "format" and "rows"')
+    if convert(plain["format"], int, "$.format") > FORMAT:
+        raise ValueError(
+            f"report format {plain['format']} is newer than this cachefit reads ({FORMAT}); upgrade it"
+        )
+    report: Report = convert(plain, Report)
+    if report.format < 1 or not report.rows:
+        raise ValueError(
+            "damaged report: " + ("it has no rows" if not report.rows else "its format is below 1")
+        )
+    for index, row in enumerate(report.rows):
+        if problem := _row_problem(row, isinstance(report.workload, Program)):
+            raise ValueError(f"damaged report: {problem} - at `$.rows[{index}]`")
+    return report
+
+
+def _row_problem(row: Row, of_program: bool) -> str | None:
+    if not of_program and (row.window is None or not 0 <= row.window < _LARGEST):
+        return "the window is missing or out of range"
+    counts = [count for count in row.perf.measured.events.values() if count is not None]
+    for side in (row.cachegrind.predicted, row.cachegrind.measured):
+        if not isinstance(side, Unavailable):
+            counts += [side.data_refs, side.d1_misses, side.ll_misses]
+    if not all(abs(count) < _LARGEST for count in counts) or min(counts, default=0) < 0:
+        return "a count is negative or out of range"
+    if not isinstance(timed := row.time.measured, Unavailable):
+        times = (timed.step_seconds, *timed.samples, *timed.reference_samples)
+        if not all(_SHORTEST_SECONDS < time < _LARGEST for time in times):
+            return "a time is zero, negative or out of range"
+    return None
