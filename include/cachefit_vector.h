@@ -58,4 +58,217 @@ CF_INLINE cf_vec cf_sqrt(cf_vec value) {
     return root;
 }
 
+#ifndef CF_DOUBLE
+
+#if CF_VECTOR_BYTES == 64 || defined(__aarch64__)
+#define CF_REGISTERS 32
+#else
+#define CF_REGISTERS 16
+#endif
+#ifdef __FP_FAST_FMAF
+#define CF_FUSED 1
+#else
+#define CF_FUSED 0
+#endif
+
+typedef int32_t cf_lane_bits __attribute__((vector_size(CF_VECTOR_BYTES)));
+typedef float cf_quad __attribute__((vector_size(16)));
+typedef float cf_unaligned_quad __attribute__((vector_size(16), aligned(1), may_alias));
+
+CF_INLINE cf_quad cf_load_quad(const float *from) { return *(const cf_unaligned_quad *)from; }
+CF_INLINE void cf_store_quad(float *to, cf_quad value) { *(cf_unaligned_quad *)to = value; }
+
+/* The lanes of `value` where the condition holds, and zero elsewhere. NaN counts as positive. */
+#define cf_keep(condition, value) ((__typeof__(value))((condition) & (__typeof__(condition))(value)))
+#define cf_where_positive(gate, value) cf_keep(~((gate) <= 0), value)
+#define cf_where_number(gate, value) cf_keep((gate) == (gate), value)
+
+CF_INLINE cf_vec cf_select(cf_lane_bits condition, cf_vec yes, cf_vec no) {
+    return (cf_vec)((condition & (cf_lane_bits)yes) | (~condition & (cf_lane_bits)no));
+}
+CF_INLINE cf_vec cf_max(cf_vec a, cf_vec b) { return cf_select(a > b, a, b); }
+
+/* The first `count` lanes of `value`, and the others of `rest`. */
+CF_INLINE cf_vec cf_first_lanes(int count, cf_vec value, cf_vec rest) {
+    cf_lane_bits lanes;
+    for (int lane = 0; lane < CF_LANES; lane++) lanes[lane] = lane;
+    return cf_select(lanes < count, value, rest);
+}
+
+/* Two to the power of the whole number in each lane's low mantissa bits. */
+CF_INLINE cf_vec cf_power_of_two(cf_vec shifted) {
+    typedef uint32_t bits __attribute__((vector_size(CF_VECTOR_BYTES)));
+    return (cf_vec)(((bits)shifted + 127) << 23);
+}
+
+CF_INLINE cf_quad cf_quad_at(cf_vec value, int lane) {
+    return (cf_quad){value[lane], value[lane + 1], value[lane + 2], value[lane + 3]};
+}
+
+CF_INLINE cf_quad cf_fold(cf_vec value) {
+    cf_quad sum = cf_quad_at(value, 0);
+    for (int lane = 4; lane < CF_LANES; lane += 4) sum += cf_quad_at(value, lane);
+    return sum;
+}
+
+CF_INLINE float cf_sum(cf_vec value) {
+    cf_quad sum = cf_fold(value);
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
+CF_INLINE float cf_largest(cf_vec value) {
+    float largest = value[0];
+    for (int lane = 1; lane < CF_LANES; lane++) largest = value[lane] > largest ? value[lane] : largest;
+    return largest;
+}
+
+/* The sum of each of four vectors. */
+CF_INLINE cf_quad cf_sum_each(cf_vec a, cf_vec b, cf_vec c, cf_vec d) {
+#if defined(__AVX2__) && CF_VECTOR_BYTES == 32
+    __m256 ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b);
+    __m256 cd = _mm256_unpacklo_ps(c, d) + _mm256_unpackhi_ps(c, d);
+    __m256 all = _mm256_blend_ps(ab, cd, 0xcc) + _mm256_shuffle_ps(ab, cd, 0x4e);
+    return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
+#else
+    cf_quad p = cf_fold(a), q = cf_fold(b), r = cf_fold(c), s = cf_fold(d);
+    cf_quad pq = (cf_quad){p[0], q[0], p[1], q[1]} + (cf_quad){p[2], q[2], p[3], q[3]};
+    cf_quad rs = (cf_quad){r[0], s[0], r[1], s[1]} + (cf_quad){r[2], s[2], r[3], s[3]};
+    return (cf_quad){pq[0], pq[1], rs[0], rs[1]} + (cf_quad){pq[2], pq[3], rs[2], rs[3]};
+#endif
+}
+
+CF_INLINE cf_vec cf_load_doubles(const double *from) {
+    typedef double doubles __attribute__((vector_size(2 * CF_VECTOR_BYTES), aligned(1), may_alias));
+    return __builtin_convertvector(*(const doubles *)from, cf_vec);
+}
+
+CF_INLINE cf_vec cf_load_bytes(const uint8_t *from) {
+#if defined(__AVX512F__) && CF_VECTOR_BYTES == 64
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from)));
+#elif defined(__AVX2__) && CF_VECTOR_BYTES == 32
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)));
+#else
+    typedef uint8_t bytes __attribute__((vector_size(CF_LANES), aligned(1), may_alias));
+    return __builtin_convertvector(__builtin_convertvector(*(const bytes *)from, cf_lane_bits), cf_vec);
+#endif
+}
+
+/* Stores the non-zero lanes side by side, perhaps with others after them; returns a bit for each. */
+#if defined(__AVX512F__) && CF_VECTOR_BYTES == 64
+#define CF_PACK_REFERENCES 1
+CF_INLINE unsigned cf_pack(float *to, cf_vec value) {
+    __mmask16 kept = _mm512_cmp_ps_mask(value, _mm512_setzero_ps(), _CMP_NEQ_UQ);
+    cf_store(to, _mm512_maskz_compress_ps(kept, value));
+    return kept;
+}
+#elif defined(__AVX2__) && CF_VECTOR_BYTES == 32
+#define CF_PACK_REFERENCES 2
+/* A table of the kept lanes' numbers, four bits each; pext would do without it, but crawls on Zen 2. */
+#define CF_PLACE(m, i) (((m) >> i & 1) * ((uint32_t)i << 4 * __builtin_popcount((m) & ((1 << i) - 1))))
+#define CF_ORDER1(m) \
+    CF_PLACE(m, 1) | CF_PLACE(m, 2) | CF_PLACE(m, 3) | CF_PLACE(m, 4) | CF_PLACE(m, 5) | CF_PLACE(m, 6) \
+        | CF_PLACE(m, 7)
+#define CF_ORDER4(m) CF_ORDER1(m), CF_ORDER1(m + 1), CF_ORDER1(m + 2), CF_ORDER1(m + 3)
+#define CF_ORDER16(m) CF_ORDER4(m), CF_ORDER4(m + 4), CF_ORDER4(m + 8), CF_ORDER4(m + 12)
+#define CF_ORDER64(m) CF_ORDER16(m), CF_ORDER16(m + 16), CF_ORDER16(m + 32), CF_ORDER16(m + 48)
+CF_INLINE unsigned cf_pack(float *to, cf_vec value) {
+    static const uint32_t orders[256] = {CF_ORDER64(0), CF_ORDER64(64), CF_ORDER64(128), CF_ORDER64(192)};
+    unsigned kept = _mm256_movemask_ps((__m256)(value != 0));
+    __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    cf_store(to, _mm256_permutevar8x32_ps(value, _mm256_srlv_epi32(_mm256_set1_epi32(orders[kept]), shifts)));
+    return kept;
+}
+#else
+#define CF_PACK_REFERENCES CF_LANES
+CF_INLINE unsigned cf_pack(float *to, cf_vec value) {
+    unsigned kept = 0;
+    for (int lane = 0; lane < CF_LANES; lane++) {
+        *to = value[lane];
+        to += value[lane] != 0;
+        kept |= (unsigned)(value[lane] != 0) << lane;
+    }
+    return kept;
+}
+#endif
+
+/* Decaying optimiser state passes through the subnormal range, where x86 cores take a slow path. */
+#if defined(__x86_64__)
+CF_INLINE unsigned cf_flush_subnormals(void) {
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | 0x8040);
+    return mode;
+}
+#define cf_restore_float_mode(mode) _mm_setcsr(mode)
+#else
+#define cf_flush_subnormals() 0u
+#define cf_restore_float_mode(mode) ((void)(mode))
+#endif
+
+#endif /* float32 only */
+
+/* Integer vectors: uint32 lanes, at most eight, since that is the usual number of ways in a cache */
+
+#if CF_VECTOR_BYTES >= 32
+#define CF_WORD_LANES 8
+#else
+#define CF_WORD_LANES 4
+#endif
+typedef uint32_t cf_words __attribute__((vector_size(4 * CF_WORD_LANES)));
+typedef uint32_t cf_unaligned_words __attribute__((vector_size(4 * CF_WORD_LANES), aligned(4), may_alias));
+
+CF_INLINE cf_words cf_load_words(const uint32_t *from) { return *(const cf_unaligned_words *)from; }
+CF_INLINE void cf_store_words(uint32_t *to, cf_words value) { *(cf_unaligned_words *)to = value; }
+CF_INLINE cf_words cf_splat_word(uint32_t value) { return value - (cf_words){0}; }
+CF_INLINE cf_words cf_equal_words(cf_words a, cf_words b) { return (cf_words)(a == b); }
+
+/* A mask of the first `count` lanes, for counts from -64 to 64. */
+CF_INLINE cf_words cf_first_words(int64_t count) {
+    static const uint32_t ramp[128 + CF_WORD_LANES] = {[0 ... 63] = UINT32_MAX};
+    return cf_load_words(ramp + 64 - count);
+}
+
+CF_INLINE cf_words cf_select_words(cf_words mask, cf_words chosen, cf_words other) {
+#if defined(__AVX2__) && CF_WORD_LANES == 8
+    return (cf_words)_mm256_blendv_epi8((__m256i)other, (__m256i)chosen, (__m256i)mask);
+#else
+    return other ^ ((other ^ chosen) & mask);
+#endif
+}
+
+/* Each lane moved up by one, and the last to the front. */
+CF_INLINE cf_words cf_rotate_words(cf_words v) {
+#if defined(__AVX2__) && CF_WORD_LANES == 8
+    return (cf_words)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_setr_epi32(7, 0, 1, 2, 3, 4, 5, 6));
+#else
+    cf_words rotated;
+    for (int lane = 0; lane < CF_WORD_LANES; lane++) rotated[(lane + 1) % CF_WORD_LANES] = v[lane];
+    return rotated;
+#endif
+}
+
+/* The first lane of `front` and the other lanes of `rest`. */
+CF_INLINE cf_words cf_with_first_word(cf_words front, cf_words rest) {
+#if defined(__AVX2__) && CF_WORD_LANES == 8
+    return (cf_words)_mm256_blend_epi32((__m256i)rest, (__m256i)front, 1);
+#else
+    rest[0] = front[0];
+    return rest;
+#endif
+}
+
+/* One bit for each lane of a mask. */
+CF_INLINE uint64_t cf_word_bits(cf_words mask) {
+#if defined(__AVX2__) && CF_WORD_LANES == 8
+    return (uint32_t)_mm256_movemask_ps((__m256)mask);
+#elif defined(__x86_64__) && CF_WORD_LANES == 4
+    return (uint32_t)_mm_movemask_ps((__m128)mask);
+#else
+    uint32_t bits = 0;
+    for (int lane = 0; lane < CF_WORD_LANES; lane++) bits |= mask[lane] & (1u << lane);
+    return bits;
+#endif
+}
+
+CF_INLINE uint64_t cf_high_product(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
+
 #endif

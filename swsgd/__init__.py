@@ -6,12 +6,14 @@ TYPE_CHECKING = False  # Importing typing costs a second under Valgrind.
 if TYPE_CHECKING:
     from swsgd.estimators import SWSGDClassifier as SWSGDClassifier
     from swsgd.estimators import SWSGDRegressor as SWSGDRegressor
+    from swsgd.prediction import Predictor as Predictor
     from swsgd.problem import Problem as Problem
     from swsgd.settings import Settings as Settings
     from swsgd.trainer import Trainer as Trainer
     from swsgd.window import sliding_window as sliding_window
 
 _HOMES = {
+    "Predictor": "prediction",
     "Problem": "problem",
     "SWSGDClassifier": "estimators",
     "SWSGDRegressor": "estimators",

@@ -50,10 +50,10 @@ class Settings:
         if len(self.hidden) >= MAX_LAYERS:
             raise ValueError(f"{len(self.hidden)} hidden layers; the limit is {MAX_LAYERS - 1}")
         for width in self.hidden:
-            _check_whole("a hidden layer's width", width, 1, MAX_WIDTH)
-        _check_whole("batch", self.batch, 1, MAX_ROWS)
-        _check_whole("window", self.window, 0, MAX_ROWS)
-        _check_whole("seed", self.seed, 0, (1 << 63) - 1)
+            check_whole("a hidden layer's width", width, 1, MAX_WIDTH)
+        check_whole("batch", self.batch, 1, MAX_ROWS)
+        check_whole("window", self.window, 0, MAX_ROWS)
+        check_whole("seed", self.seed, 0, (1 << 63) - 1)
         for name, value in (("the learning rate", self.lr), ("epsilon", self.epsilon)):
             if value is not None and not 0 < value < math.inf:
                 raise ValueError(f"{name} must be positive and finite, not {value}")
@@ -64,7 +64,22 @@ class Settings:
             if value is not None and not 0 <= value < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {value}")
 
+    @property
+    def state_arrays(self) -> int:
+        """How many numbers the optimiser keeps for each weight."""
+        return {"sgd": 0, "adadelta": 2, "adam": 2}.get(self.optimizer, 1)
 
-def _check_whole(name: str, value: int, least: int, most: int) -> None:
+    def rule_constants(self) -> tuple[int, float, float, float]:
+        """The kernels' number for the optimiser, its two decays and its epsilon."""
+        rho = {"rmsprop": 0.99, "adadelta": 0.9}.get(self.optimizer)
+        if rho is None:
+            decay = self.beta1 if self.optimizer == "adam" else self.momentum
+        else:
+            decay = rho if self.rho is None else self.rho
+        epsilon = OPTIMIZERS[self.optimizer] if self.epsilon is None else self.epsilon
+        return list(OPTIMIZERS).index(self.optimizer), decay, self.beta2, epsilon
+
+
+def check_whole(name: str, value: int, least: int, most: int) -> None:
     if not hasattr(value, "__index__") or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")

@@ -1,10 +1,12 @@
 """Which compiled copy of the kernels runs."""
 
+import importlib
 import os
+from types import ModuleType
 
 from swsgd._cpu import available_variants
 
-__all__ = ["available_variants", "choose_variant", "valgrind_variant"]
+__all__ = ["available_variants", "choose_variant", "load_kernels", "valgrind_variant"]
 
 
 def choose_variant(requested: str | None = None) -> str:
@@ -19,3 +21,7 @@ def choose_variant(requested: str | None = None) -> str:
 def valgrind_variant() -> str:
     """The variant to run under Valgrind, which lacks AVX-512 and emulates FMA very slowly."""
     return "portable" if choose_variant() == "portable" else "avx2"
+
+
+def load_kernels(variant: str) -> ModuleType:
+    return importlib.import_module(f"swsgd.kernels._{variant}")

@@ -1,0 +1,33 @@
+from types import ModuleType
+
+from typing_extensions import Buffer
+
+from swsgd.layout import Model, Workspace
+from swsgd.problem import Problem
+from swsgd.settings import Settings
+
+FORMS: tuple[str, ...]
+ELEMENTS: tuple[str, ...]
+
+def address(buffer: Buffer) -> int: ...
+def sweep(buffer: Buffer, size: int, write: bool) -> int: ...
+def epoch_order(seed: int, epoch: int, rows: int) -> list[int]: ...
+
+class Engine:
+    position: dict[str, int]
+    @property
+    def problem(self) -> Problem: ...
+    def __init__(
+        self,
+        kernels: ModuleType,
+        model: Model,
+        parameters: Buffer,
+        plan: Workspace,
+        workspace: Buffer,
+        settings: Settings | None,
+    ) -> None: ...
+    def read_from(self, problem: Problem, shuffle: bool) -> None: ...
+    def randomize(self) -> None: ...
+    def train(self, steps: int) -> bool: ...
+    def pass_batches(self, count: int, load: bool) -> None: ...
+    def predict(self, outputs: Buffer) -> None: ...

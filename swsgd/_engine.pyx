@@ -1,0 +1,182 @@
+"""Binds the loop nest to buffers, and runs it without the GIL."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport sqrt
+from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t, uint64_t
+
+from swsgd cimport _tiles as t
+from swsgd._nest cimport Layer, Position, pass_batch, predict_block, train_block
+from swsgd._random cimport scramble, shuffled, square_side
+
+
+cdef extern from "cachefit_vector.h" nogil:
+    unsigned flush_subnormals "cf_flush_subnormals"()
+    void restore_float_mode "cf_restore_float_mode"(unsigned mode)
+
+FORMS = ("dense", "skip", "sparse")
+ELEMENTS = ("float32", "float64", "uint8")
+# About a twentieth of a second: Ctrl-C feels instant, and other threads seldom have to give up the GIL.
+MULTIPLY_ADDS_BETWEEN_SIGNALS = 500_000_000
+
+
+cdef char *address_of(buffer) except? NULL:
+    if buffer is None:
+        return NULL
+    view = memoryview(buffer)
+    return <char *>PyMemoryView_GET_BUFFER(view).buf
+
+
+cdef t.Compressed compressed(arrays, prefix) except *:
+    cdef t.Compressed matrix
+    matrix.starts = <const int64_t *>address_of(arrays.get(prefix + "starts"))
+    matrix.columns = <const int32_t *>address_of(arrays.get(prefix + "columns"))
+    matrix.values = <const float *>address_of(arrays.get(prefix + "entries"))
+    return matrix
+
+
+def address(buffer):
+    return <size_t>address_of(buffer)
+
+
+def sweep(buffer, Py_ssize_t size, bint write):
+    """Touches each line of a buffer once, in order."""
+    cdef volatile char *first = address_of(buffer)
+    cdef Py_ssize_t line
+    cdef char total = 0
+    with nogil:
+        for line in range(t.pieces(size, t.LINE)):
+            if write:
+                first[line * t.LINE] = 1
+            else:
+                total ^= first[line * t.LINE]
+    return total
+
+
+def epoch_order(uint64_t seed, int64_t epoch, uint32_t rows):
+    """The shuffle that training uses, for references to follow."""
+    return [shuffled(row, rows, square_side(rows), scramble(scramble(seed, 0), epoch)) for row in range(rows)]
+
+
+cdef class Engine:
+    """A nest over a model's parameters and a workspace. The caller has checked every size."""
+
+    def __init__(self, kernels, model, parameters, plan, workspace, settings):
+        cdef float *weights = <float *>address_of(parameters)
+        cdef float *work = <float *>address_of(workspace)
+        cdef Layer *layer
+        self.buffers = (parameters, workspace)
+        self.nest.table = <const t.Table *>PyCapsule_GetPointer(kernels.TABLE, "swsgd.table")
+        self.nest.layer_count = len(model.layers)
+        for index, (described, scratch) in enumerate(zip(model.layers, plan.layers)):
+            layer = &self.nest.layers[index]
+            layer.inputs, layer.outputs = described.inputs, described.outputs
+            layer.by_output, layer.stride = described.by_output, described.stride
+            layer.weights = weights + <Py_ssize_t>described.weights
+            layer.bias = weights + <Py_ssize_t>described.bias
+            layer.gradient = work + <Py_ssize_t>scratch.gradient
+            layer.bias_gradient = work + <Py_ssize_t>scratch.bias_gradient
+            layer.activations = work + <Py_ssize_t>scratch.activations
+            layer.activation_stride = scratch.activation_stride
+        self.nest.ring = t.Ring(
+            work + <Py_ssize_t>plan.ring, plan.capacity, plan.slot.stride, plan.slot.row, plan.slot.target,
+            FORMS.index(plan.form),
+        )
+        self.nest.chains.heads = <uint32_t *>(work + <Py_ssize_t>plan.heads)
+        self.nest.chains.links = <t.Link *>(work + <Py_ssize_t>plan.links)
+        self.nest.chains.features = <int32_t *>(work + <Py_ssize_t>plan.touched)
+        self.nest.order = <int64_t *>(work + <Py_ssize_t>plan.orders)
+        self.nest.next_order = self.nest.order + <Py_ssize_t>plan.batch
+        self.nest.batch, self.nest.window, self.nest.block_rows = plan.batch, plan.window, plan.block_rows
+        self.nest.one = 1
+        self.blocks_between_signals = 1 + MULTIPLY_ADDS_BETWEEN_SIGNALS // plan.block_work
+        if settings is not None:
+            rule, decay, second_decay, self.nest.epsilon = settings.rule_constants()
+            self.nest.optimizer = t.Optimizer(rule, 0, decay, second_decay, 0, model.floats, False)
+            self.nest.rate, self.nest.l2, self.nest.seed = settings.lr, settings.l2, settings.seed
+
+    def read_from(self, problem, bint shuffle):
+        cdef t.Source *source = &self.nest.source
+        arrays = problem.arrays
+        self.problem = problem
+        source.rows, source.features, source.outputs = problem.rows, problem.features, problem.outputs
+        source.element, source.scale = ELEMENTS.index(problem.element), problem.scale
+        source.dense = address_of(arrays.get("dense"))
+        source.row_bytes, source.stride_bytes = problem.dense_row_bytes, problem.stride_bytes
+        source.sparse, source.sparse_values = compressed(arrays, ""), compressed(arrays, "target_")
+        source.labels = <const int32_t *>address_of(arrays.get("labels"))
+        source.values = <const float *>address_of(arrays.get("targets"))
+        source.subset = <const int64_t *>address_of(arrays.get("subset"))
+        source.target = (
+            t.LABELS if source.labels else t.VALUES if source.values
+            else t.SPARSE_VALUES if source.sparse_values.starts else t.NO_TARGET
+        )
+        self.nest.shuffle = shuffle
+        self.nest.step.ordered = False
+
+    @property
+    def position(self):
+        return self.nest.position
+
+    @position.setter
+    def position(self, Position position):
+        self.nest.position = position
+        self.nest.step.ordered = False
+        self.nest.optimizer.diverged = False
+
+    def randomize(self):
+        """Glorot's uniform weights, the same whatever the layout."""
+        cdef Layer layer
+        cdef Py_ssize_t row, column, row_step, column_step, drawn
+        cdef uint64_t key, bits = 0
+        cdef float scale
+        cdef int index
+        with nogil:
+            for index in range(self.nest.layer_count):
+                layer = self.nest.layers[index]
+                key = scramble(self.nest.seed, index + 1)
+                scale = sqrt(6.0 / (layer.inputs + layer.outputs)) / 32768
+                row_step = 1 if layer.by_output else layer.stride
+                column_step = layer.stride if layer.by_output else 1
+                drawn = 0
+                for row in range(layer.inputs):
+                    for column in range(layer.outputs):
+                        bits = bits >> 16 if drawn & 3 else scramble(key, drawn)
+                        layer.weights[row * row_step + column * column_step] = scale * <int16_t>bits
+                        drawn += 1
+
+    def train(self, int64_t steps):
+        """Returns whether the weights are still finite; stops early if not."""
+        cdef Py_ssize_t blocks
+        cdef unsigned mode
+        self.nest.step.done = 0  # an interrupted step has changed nothing, and starts again
+        while steps > 0 and not self.nest.optimizer.diverged:
+            with nogil:
+                mode = flush_subnormals()
+                blocks = self.blocks_between_signals
+                while blocks and steps and not self.nest.optimizer.diverged:
+                    steps -= train_block(&self.nest)
+                    blocks -= 1
+                restore_float_mode(mode)
+            PyErr_CheckSignals()
+        return not self.nest.optimizer.diverged
+
+    def pass_batches(self, int64_t count, bint load):
+        with nogil:
+            while count > 0:
+                pass_batch(&self.nest, load)
+                count -= 1
+
+    def predict(self, outputs):
+        cdef float *target = <float *>address_of(outputs)
+        cdef Py_ssize_t width = self.nest.layers[self.nest.layer_count - 1].outputs
+        cdef Py_ssize_t done = 0, rows = self.nest.source.rows, stop, count
+        while done < rows:
+            with nogil:
+                stop = min(rows, done + self.blocks_between_signals * self.nest.block_rows)
+                while done < stop:
+                    count = min(self.nest.block_rows, rows - done)
+                    predict_block(&self.nest, done, count, target + done * width)
+                    done += count
+            PyErr_CheckSignals()

@@ -1,0 +1,160 @@
+"""Turns users' arrays into a `Problem`, refusing whatever the kernels could not read safely."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from swsgd.problem import ELEMENT_BYTES, Problem
+from swsgd.settings import MAX_ROWS, MAX_WIDTH, check_whole
+
+DENSITY_SAMPLE = 256
+SCAN_ELEMENTS = 1 << 17
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def is_sparse(matrix: object) -> bool:
+    """Without importing SciPy for somebody who has not."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(matrix))
+
+
+def describe_rows(X: Any, scale: float, form: str | None, check: bool) -> Problem:
+    if form not in (None, "dense", "skip", "sparse"):
+        raise ValueError(f"unknown row form {form!r}; use dense, skip or sparse")
+    if not math.isfinite(scale):
+        raise ValueError(f"scale must be finite, not {scale}")
+    if form == "sparse" and not is_sparse(X):
+        import scipy.sparse
+
+        X = scipy.sparse.csr_array(X)
+    if is_sparse(X) and form in ("dense", "skip"):
+        raise ValueError(f"the row form {form!r} needs a dense X")
+    X = X if is_sparse(X) else _numbers(X, "X")
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must have a row for each sample and a column for each feature, not shape {X.shape}"
+        )
+    rows, features = map(int, X.shape)
+    check_whole("the number of rows", rows, 1, MAX_ROWS)
+    check_whole("the number of features", features, 1, MAX_ROWS)
+    if is_sparse(X):
+        arrays = _compressed(X, "X")
+        lengths = np.diff(arrays["starts"])
+        density = float(lengths.mean()) / features
+        problem = Problem(
+            rows, features, "float32", float(scale), 0, density, int(lengths.max()), form, arrays
+        )
+    else:
+        X = _readable(X)
+        density = float(np.mean(X[:: -(-rows // DENSITY_SAMPLE)] != 0))
+        problem = Problem(
+            rows, features, X.dtype.name, float(scale), X.strides[0], density, 0, form, {"dense": X}
+        )
+    if check:
+        check_finite(problem)
+    return problem
+
+
+def with_labels(problem: Problem, labels: ArrayLike, classes: int) -> Problem:
+    check_whole("the number of classes", classes, 1, MAX_WIDTH)
+    labels = np.asarray(labels)
+    if labels.shape != (problem.rows,):
+        raise ValueError(f"X has {problem.rows:,} rows, but the labels have shape {labels.shape}")
+    if labels.dtype.kind not in "biu" or labels.min() < 0 or labels.max() >= classes:
+        raise ValueError(f"labels must be whole numbers from 0 to {classes - 1}")
+    arrays = {**problem.arrays, "labels": _plain(labels, np.int32)}
+    return replace(problem, task="classification", outputs=int(classes), arrays=arrays)
+
+
+def with_targets(problem: Problem, Y: Any) -> Problem:
+    Y = Y if is_sparse(Y) else _numbers(Y, "Y")
+    Y = Y.reshape(-1, 1) if Y.ndim == 1 else Y
+    if Y.ndim != 2 or Y.shape[0] != problem.rows:
+        raise ValueError(f"X has {problem.rows:,} rows, but Y has shape {Y.shape}")
+    check_whole("the number of targets", Y.shape[1], 1, MAX_WIDTH)
+    if is_sparse(Y):
+        Y = Y.tocsr(copy=True)
+        arrays = _compressed(Y, "Y")
+        if not Y.has_canonical_format:
+            Y.sum_duplicates()
+            arrays = _compressed(Y, "Y")
+        infinite = np.flatnonzero(np.isinf(arrays["entries"]))
+        place = _sparse_place(arrays, infinite[0]) if infinite.size else None
+        arrays = {f"target_{name}": array for name, array in arrays.items()}
+    else:
+        arrays = {"targets": _plain(Y, np.float32)}
+        infinite = np.flatnonzero(np.isinf(arrays["targets"]))
+        place = divmod(int(infinite[0]), Y.shape[1]) if infinite.size else None
+    if place:
+        raise ValueError(f"Y[{place[0]}, {place[1]}] is infinity or too large for float32")
+    return replace(problem, outputs=int(Y.shape[1]), arrays={**problem.arrays, **arrays})
+
+
+def row_numbers(indices: ArrayLike, rows: int) -> NDArray[np.int64]:
+    numbers = np.asarray(indices)
+    if numbers.ndim != 1 or not 0 < numbers.size <= MAX_ROWS:
+        raise ValueError(f"a subset needs a list of 1 to {MAX_ROWS:,} row numbers, not shape {numbers.shape}")
+    if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= rows:
+        raise ValueError(f"row numbers must be whole numbers from 0 to {rows - 1:,}")
+    return numbers.astype(np.int64)
+
+
+def check_finite(problem: Problem) -> None:
+    values = problem.arrays["entries" if problem.sparse else "dense"]
+    if not isinstance(values, np.ndarray) or values.dtype == np.uint8:
+        return
+    step = SCAN_ELEMENTS if problem.sparse else -(-SCAN_ELEMENTS // problem.features)
+    for first in range(0, len(values), step):
+        chunk = values[first : first + step]
+        if not (chunk.max() <= LARGEST and chunk.min() >= -LARGEST):
+            at = int(np.argmin(np.abs(chunk) <= LARGEST))
+            if problem.sparse:
+                row, column = _sparse_place(problem.arrays, first + at)
+            else:
+                row, column = divmod(first * problem.features + at, problem.features)
+            fault = "NaN" if np.isnan(chunk.flat[at]) else "infinity or too large for float32"
+            raise ValueError(f"X[{row}, {column}] is {fault}; features must be finite")
+
+
+def _numbers(values: Any, name: str) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def _plain(values: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    with np.errstate(over="ignore"):  # the checks for infinity name the place
+        return np.require(values, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def _readable(X: NDArray[Any]) -> NDArray[Any]:
+    """X itself if the kernels can read it. A row of a column-ordered array would cost a miss a feature."""
+    X = X.view(np.uint8) if X.dtype == bool else X
+    in_rows = X.strides[1] == X.itemsize and X.strides[0] >= X.shape[1] * X.itemsize
+    if X.dtype.name in ELEMENT_BYTES and X.dtype.isnative and X.flags.aligned and in_rows:
+        return X
+    X = _plain(X, np.uint8 if X.dtype == np.uint8 else np.float32)
+    return X.reshape(-1).reshape(X.shape)  # NumPy keeps any stride for an axis of length one
+
+
+def _compressed(matrix: Any, name: str) -> dict[str, NDArray[Any]]:
+    matrix = matrix.tocsr()
+    starts = _plain(matrix.indptr, np.int64)
+    stored = min(len(matrix.indices), len(matrix.data))
+    if len(starts) != matrix.shape[0] + 1 or starts[0] or starts[-1] > stored or (np.diff(starts) < 0).any():
+        raise ValueError(f"the row pointers of the sparse {name} are damaged")
+    columns = matrix.indices[: starts[-1]]
+    if columns.size and not 0 <= columns.min() <= columns.max() < matrix.shape[1]:
+        raise ValueError(f"the sparse {name} has a column index outside 0 to {matrix.shape[1] - 1:,}")
+    entries = _plain(_numbers(matrix.data[: starts[-1]], name), np.float32)
+    return {"starts": starts, "columns": _plain(columns, np.int32), "entries": entries}
+
+
+def _sparse_place(arrays: dict[str, NDArray[Any]], entry: int) -> tuple[int, int]:
+    return int(np.searchsorted(arrays["starts"], entry, side="right")) - 1, int(arrays["columns"][entry])

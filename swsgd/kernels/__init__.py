@@ -1,0 +1,1 @@
+"""The tile operations, written once and compiled for each instruction set."""

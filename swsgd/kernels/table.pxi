@@ -1,0 +1,70 @@
+# One instruction set's table of tile operations. Each variant's module is this file and its own flags.
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from swsgd cimport _rules as rules
+from swsgd cimport _tiles as t
+from swsgd._random cimport shuffled, square_side
+from swsgd._vector cimport LANES, load, splat, store, vec
+
+
+cdef extern from "cachefit_vector.h" nogil:
+    """
+    /* Tile sizes arrive as constant arguments; only inlining turns them into unrolled register code. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
+    ctypedef float quad "cf_quad"
+    const int REGISTERS "CF_REGISTERS"
+    const bint FUSED "CF_FUSED"
+    const int PACK_REFERENCES "CF_PACK_REFERENCES"
+
+    quad load_quad "cf_load_quad"(const float *source)
+    void store_quad "cf_store_quad"(float *target, quad value)
+    quad quad_where_positive "cf_where_positive"(quad gate, quad value)
+    quad sum_each "cf_sum_each"(vec a, vec b, vec c, vec d)
+    vec where_positive "cf_where_positive"(vec gate, vec value)
+    vec where_number "cf_where_number"(vec gate, vec value)
+    vec first_lanes "cf_first_lanes"(int count, vec value, vec rest)
+    vec maximum "cf_max"(vec a, vec b)
+    vec power_of_two "cf_power_of_two"(vec shifted)
+    vec load_bytes "cf_load_bytes"(const uint8_t *source)
+    vec load_doubles "cf_load_doubles"(const double *source)
+    float lane_sum "cf_sum"(vec value)
+    float largest_lane "cf_largest"(vec value)
+    unsigned pack "cf_pack"(float *target, vec value)
+
+
+cdef inline t.Shape shape() noexcept nogil:
+    return t.Shape(
+        lanes=LANES,
+        registers=REGISTERS,
+        spare=1 if FUSED else 3,
+        panel=REGISTERS // 8,
+        pack_references=PACK_REFERENCES,
+    )
+
+
+include "loading.pxi"
+include "dense.pxi"
+include "sparse.pxi"
+include "losses.pxi"
+include "updates.pxi"
+
+cdef t.Table table
+table.shape = shape()
+table.operations[<int>t.ORDER] = order_rows
+table.operations[<int>t.LOAD] = load_rows
+table.operations[<int>t.PRODUCT] = multiply
+table.operations[<int>t.DOT] = multiply_transposed
+table.operations[<int>t.SKIP_FORWARD] = skip_forward
+table.operations[<int>t.SKIP_GRADIENT] = skip_gradient
+table.operations[<int>t.SPARSE_FORWARD] = sparse_forward
+table.operations[<int>t.LINK] = link_rows
+table.operations[<int>t.SPARSE_GRADIENT] = sparse_gradient
+table.operations[<int>t.LOSS] = differentiate_loss
+table.operations[<int>t.UPDATE] = update_weights
+
+TABLE = PyCapsule_New(&table, "swsgd.table", NULL)
+VECTOR_LANES = LANES

@@ -1,0 +1,158 @@
+"""Where everything lies in memory. Sizes and offsets count floats."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from swsgd.problem import Problem
+
+LINE = 16
+PAGE = 1024
+WORD = 64
+BLOCK_ROWS = 128
+FIRST_LEVEL_FLOATS = 6656  # what rows may take of the smallest first-level cache in use, 32 KiB
+MAX_STEP_ENTRIES = (1 << 32) - 2
+
+
+def round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
+
+
+def row_stride(width: int, lanes: int) -> int:
+    """Whole vectors, then whole lines, and never four: a column of such rows would crowd a few sets."""
+    if width <= LINE:
+        return round_up(width, lanes)
+    stride = round_up(width, LINE)
+    return stride if stride % (4 * LINE) else stride + LINE
+
+
+class Space:
+    """Hands out line-aligned offsets."""
+
+    def __init__(self) -> None:
+        self.used = 0
+
+    def take(self, floats: int) -> int:
+        start = self.used
+        self.used += round_up(floats, LINE)
+        return start
+
+
+class Layer:
+    """Weights are stored so that vectors run along the wider side where the other is too narrow for them."""
+
+    def __init__(self, inputs: int, outputs: int, narrow: int, lanes: int, space: Space) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        self.by_output = outputs <= narrow and outputs < inputs
+        self.rows, self.columns = (outputs, inputs) if self.by_output else (inputs, outputs)
+        self.stride = row_stride(self.columns, lanes)
+        self.weights = space.take(self.rows * self.stride)
+        self.bias = space.take(outputs)
+        self.floats = self.rows * round_up(self.columns, min(self.stride, LINE)) + round_up(outputs, LINE)
+
+
+class Model:
+    """The weights and biases. Each array of optimiser state is laid out alike, ``floats`` further on."""
+
+    def __init__(self, widths: tuple[int, ...], sparse: bool, lanes: int) -> None:
+        self.sparse, self.lanes = sparse, lanes
+        space = Space()
+        # The first layer passes no gradient down, which is where a row for each output helps most.
+        narrow = [0 if sparse else 12] + [48] * len(widths)
+        self.layers = [
+            Layer(inputs, outputs, limit, lanes, space)
+            for (inputs, outputs), limit in zip(pairwise(widths), narrow, strict=False)
+        ]
+        # A third of a page apart, so that a weight and its state never share a set.
+        self.floats = round_up(space.used, PAGE) + 21 * LINE
+
+
+def choose_form(problem: Problem, model: Model) -> str:
+    """Zeros are skipped if that beats the dense product; it costs more a non-zero, most in narrow layers."""
+    first = model.layers[0]
+    if model.sparse:
+        return "sparse"
+    if first.by_output:
+        return "dense"
+    vectors = first.outputs / 8
+    pays = problem.density * (0.62 * vectors + 3) < vectors / 2 and first.inputs >= WORD
+    return problem.forced_form or ("skip" if pays else "dense")
+
+
+class Slot:
+    """One row of the window with its target; ``_tiles.pxd`` describes the three forms."""
+
+    def __init__(self, problem: Problem, form: str, longest_row: int, lanes: int) -> None:
+        target = 4 if problem.task == "classification" else round_up(problem.outputs, lanes)
+        if form == "dense":
+            self.row, self.target = 0, round_up(problem.features, lanes)
+            self.header, most = 0, self.target
+            self.mean_floats = float(most + target)
+        else:
+            self.row, self.target = target, 0
+            self.header = 4 * -(-problem.features // WORD) if form == "skip" else 2
+            # Packing stores whole vectors, so it may write one past the last value.
+            most = self.header + (problem.features + lanes if form == "skip" else 2 * longest_row)
+            nonzeros = problem.density * problem.features
+            self.mean_floats = target + self.header + nonzeros * (1 if form == "skip" else 2)
+        self.stride = row_stride(most + target, lanes)
+        if form != "dense" and self.stride > LINE:
+            self.stride |= LINE  # slots are filled in part; an odd stride spreads them over all sets
+
+
+class Scratch:
+    """A layer's gradients, and its activations for a block of rows."""
+
+    def __init__(self, layer: Layer, rows: int, gradient_rows: int, lanes: int, space: Space) -> None:
+        self.activation_stride = row_stride(layer.outputs, lanes)
+        self.activations = space.take(rows * self.activation_stride)
+        self.activation_floats = rows * min(round_up(layer.outputs, LINE), self.activation_stride)
+        self.gradient = space.take(gradient_rows * layer.stride)
+        self.bias_gradient = space.take(layer.outputs)
+        self.gradient_floats = layer.floats * gradient_rows // layer.rows
+
+
+class Workspace:
+    """Everything a step writes apart from the model; the ring comes last."""
+
+    def __init__(
+        self, model: Model, problem: Problem, batch: int, window: int, *, training: bool, longest_row: int = 0
+    ) -> None:
+        self.batch, self.window = batch, window
+        self.form = choose_form(problem, model)
+        self.longest_row = max(longest_row, problem.longest_row)
+        self.slot = Slot(problem, self.form, self.longest_row, model.lanes)
+        self.block_rows = min(self._block_rows(model), batch + window)
+        chained = training and model.sparse
+        self.capacity = batch + window if window or chained else self.block_rows
+        entries = self.capacity * self.longest_row if chained else 0
+        if entries > MAX_STEP_ENTRIES:
+            raise ValueError(f"a step could hold {entries:,} non-zeros; the limit is {MAX_STEP_ENTRIES:,}")
+
+        space = Space()
+        self.orders = space.take(4 * batch)
+        self.layers: list[Scratch] = []
+        one_block = not window and batch <= self.block_rows  # the ring's end may cut any step with a window
+        for layer in model.layers:
+            kept_for_the_step = chained and not self.layers
+            by_word = kept_for_the_step or (one_block and not layer.by_output)
+            gradient_rows = (min(layer.rows, WORD) if by_word else layer.rows) if training else 0
+            rows = self.capacity if kept_for_the_step else self.block_rows
+            self.layers.append(Scratch(layer, rows, gradient_rows, model.lanes, space))
+        self.heads = space.take(problem.features if chained else 0)
+        self.touched = space.take(min(entries, problem.features) + 1)
+        self.links = space.take(3 * (entries + 1))
+        self.ring = space.take(self.capacity * self.slot.stride)
+        self.floats = space.used
+
+        first, *others = model.layers
+        nonzeros = self.longest_row if model.sparse else first.inputs
+        row_work = nonzeros * round_up(first.outputs, LINE) + sum(layer.floats for layer in others) + 1000
+        self.block_work = (self.block_rows + 16) * row_work
+
+    def _block_rows(self, model: Model) -> int:
+        """With an output or two there is no arithmetic to hide behind: rows must stay in the first level."""
+        first, *others = model.layers
+        if others or not first.by_output or first.outputs > 2:
+            return BLOCK_ROWS
+        return max(4, min(FIRST_LEVEL_FLOATS // self.slot.stride // 4 * 4, BLOCK_ROWS))

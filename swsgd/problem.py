@@ -1,0 +1,121 @@
+"""Rows and their targets, as the buffers that the kernels read.
+
+Importing, loading and training on a problem need no NumPy, which takes seconds to start under Valgrind.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field, fields, replace
+
+from swsgd.memory import allocate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from numpy.typing import ArrayLike
+
+ELEMENT_BYTES = {"float32": 4, "float64": 8, "uint8": 1}
+DESCRIPTION = "problem.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Make one with `classification` or `regression`.
+
+    ``X`` is a dense array or a SciPy sparse matrix. Rows of float32, float64 or uint8 whose features lie side
+    by side are used in place. ``scale`` multiplies each feature as it is loaded. ``form`` forces ``"dense"``,
+    ``"skip"`` (leave out zeros) or ``"sparse"``. With ``check=False`` a value that is not finite is found
+    only when it has spoilt the weights.
+    """
+
+    rows: int
+    features: int
+    element: str
+    scale: float
+    stride_bytes: int
+    density: float
+    longest_row: int
+    forced_form: str | None
+    arrays: dict[str, Any] = field(repr=False)
+    task: str = "regression"
+    outputs: int = 0
+
+    @classmethod
+    def unlabelled(
+        cls, X: Any, *, scale: float = 1.0, form: str | None = None, check: bool = True
+    ) -> Problem:
+        from swsgd import checking
+
+        return checking.describe_rows(X, scale, form, check)
+
+    @classmethod
+    def classification(cls, X: Any, labels: ArrayLike, classes: int, **options: Any) -> Problem:
+        """``labels`` run from 0 to ``classes - 1``; the loss is the cross-entropy of a softmax."""
+        from swsgd import checking
+
+        return checking.with_labels(cls.unlabelled(X, **options), labels, classes)
+
+    @classmethod
+    def regression(cls, X: Any, Y: Any, **options: Any) -> Problem:
+        """The loss is half the squared error; NaN in ``Y``, or an entry absent from a sparse one, has none."""
+        from swsgd import checking
+
+        return checking.with_targets(cls.unlabelled(X, **options), Y)
+
+    @property
+    def sparse(self) -> bool:
+        return "dense" not in self.arrays
+
+    @property
+    def form(self) -> str:
+        """What the rows suggest; `Trainer.form` also weighs the model."""
+        return self.forced_form or ("sparse" if self.sparse else "skip" if self.density < 0.55 else "dense")
+
+    @property
+    def dense_row_bytes(self) -> int:
+        return 0 if self.sparse else self.features * ELEMENT_BYTES[self.element]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(memoryview(array).nbytes for array in self.arrays.values())
+
+    def span(self, name: str) -> int:
+        """Bytes from an array's first element to the end of its last."""
+        view = memoryview(self.arrays[name])
+        if view.c_contiguous:
+            return view.nbytes
+        return (len(view) - 1) * self.stride_bytes + self.dense_row_bytes
+
+    def take(self, indices: ArrayLike) -> Problem:
+        """These rows in this order, without copying them."""
+        from swsgd import checking
+
+        subset = checking.row_numbers(indices, self.rows)
+        if "subset" in self.arrays:
+            subset = self.arrays["subset"][subset]
+        return replace(self, rows=len(subset), arrays={**self.arrays, "subset": subset})
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Raw arrays for a worker of the same build; not a lasting format."""
+        os.makedirs(folder, exist_ok=True)
+        for name, array in self.arrays.items():
+            array.tofile(os.path.join(folder, name))
+        description = {item.name: getattr(self, item.name) for item in fields(self)}
+        description.update(arrays=list(self.arrays), stride_bytes=self.dense_row_bytes)
+        with open(os.path.join(folder, DESCRIPTION), "w") as file:
+            json.dump(description, file)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Problem:
+        """What `save` wrote, aligned as the trace assumes. It can be trained on, but not scored or split."""
+        with open(os.path.join(folder, DESCRIPTION)) as file:
+            description = json.load(file)
+        arrays = {}
+        for name in description.pop("arrays"):
+            with open(os.path.join(folder, name), "rb") as raw:
+                arrays[name] = allocate(os.fstat(raw.fileno()).st_size)
+                raw.readinto(arrays[name])
+        return cls(**description, arrays=arrays)

@@ -1,0 +1,96 @@
+"""What training and tracing share: one arena, an engine over it, and a place in the data."""
+
+from __future__ import annotations
+
+from swsgd._engine import Engine
+from swsgd.layout import PAGE, Model, Workspace, round_up
+from swsgd.memory import allocate
+from swsgd.problem import Problem
+from swsgd.settings import Settings
+from swsgd.variants import choose_variant, load_kernels
+
+SPARSELY_FILLED_SLOT = 4 * PAGE
+
+
+class Run:
+    """``batch`` and ``window`` are as used: at most the rows there are, unless more will come in a stream."""
+
+    def __init__(
+        self, problem: Problem, settings: Settings, variant: str | None = None, stream: bool = False
+    ) -> None:
+        if not problem.outputs:
+            raise ValueError("training needs labels or targets")
+        self.settings = settings
+        self.variant = choose_variant(variant)
+        self.batch = int(settings.batch if stream else min(settings.batch, problem.rows))
+        self.window = int(settings.window if stream else min(settings.window, problem.rows - self.batch))
+        widths = (problem.features, *map(int, settings.hidden), problem.outputs)
+        self.model = Model(widths, problem.sparse, load_kernels(self.variant).VECTOR_LANES)
+        self._lay_out(problem, problem.longest_row)
+
+    def _lay_out(self, problem: Problem, longest_row: int) -> None:
+        plan = Workspace(self.model, problem, self.batch, self.window, training=True, longest_row=longest_row)
+        start = (1 + self.settings.state_arrays) * self.model.floats
+        # Huge pages would make every slot as costly as the longest sparse row.
+        sparsely_filled = problem.sparse and plan.slot.stride > SPARSELY_FILLED_SLOT
+        huge_floats = start + (plan.links if sparsely_filled else plan.floats)
+        self.arena = allocate(4 * (start + plan.floats), huge_bytes=4 * huge_floats)
+        self.workspace = self.arena[4 * start :]
+        self.plan = plan
+        self.engine = self._engine_type()(
+            load_kernels(self.variant), self.model, self.arena, plan, self.workspace, self.settings
+        )
+        self.engine.read_from(problem, self.settings.shuffle)
+
+    def _engine_type(self) -> type[Engine]:
+        return Engine
+
+    @property
+    def problem(self) -> Problem:
+        return self.engine.problem
+
+    @property
+    def form(self) -> str:
+        """How the window holds a row: "dense", "skip" (dense input without its zeros) or "sparse"."""
+        return self.plan.form
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.problem.rows // self.batch)
+
+    @property
+    def steps_done(self) -> int:
+        return self.engine.position["steps"]
+
+    @property
+    def row_bytes(self) -> int:
+        """The cache space that a row of the window takes on average, target included."""
+        used, stride = self.plan.slot.mean_floats, self.plan.slot.stride
+        # A row of varying length leaves half of its last line unused.
+        return round(4 * min(stride, round_up(int(used), 16) if self.form == "dense" else used + 8))
+
+    def budget(self) -> dict[str, int]:
+        """Bytes by region. The window includes the batch; of a sparse model's weights a step uses only some."""
+        weights = 4 * sum(layer.floats for layer in self.model.layers)
+        entries = self.plan.capacity * self.problem.density * self.problem.features
+        chains = 4 * (self.problem.features + 3 * round(entries)) if self.problem.sparse else 0
+        return {
+            "weights": weights,
+            "gradients": 4 * sum(layer.gradient_floats for layer in self.plan.layers) + chains,
+            "optimizer_state": weights * self.settings.state_arrays,
+            "activations": 4 * sum(layer.activation_floats for layer in self.plan.layers),
+            "window": self.plan.capacity * self.row_bytes,
+        }
+
+    def move_to(self, **changes: int) -> None:
+        self.engine.position = self.engine.position | changes
+
+    def _aim_at_window(self) -> int:
+        """Returns how many batches will fill the window with the end of an epoch; none counts as a step."""
+        rows = min(self.window, self.problem.rows)
+        batches = -(-rows // self.batch)
+        epoch = self.engine.position["epoch"] + (not rows)
+        self.move_to(
+            steps=self.steps_done - batches, epoch=epoch, row=-rows % self.problem.rows, head=0, held=0
+        )
+        return batches

@@ -1,0 +1,120 @@
+"""A run's state as plain arrays that depend on no layout. Model files hold them, so the names are fixed.
+
+``coef_N`` and ``intercept_N`` are layer N's weights; ``state1_`` and ``state2_`` before them name the
+optimiser's state. ``position`` is steps, epoch, row of the epoch, and the ring's head. The window, oldest row
+first and already scaled, is ``window_targets`` with ``window_rows``, or with the CSR arrays ``window_starts``,
+``window_columns`` and ``window_entries``.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swsgd.layout import WORD
+from swsgd.parameters import read_parameters, write_parameters
+from swsgd.problem import Problem
+from swsgd.run import Run
+
+State = Mapping[str, NDArray[Any]]
+PREFIXES = ("", "state1_", "state2_")
+POSITION = ("steps", "epoch", "row", "head")
+SPARSE_WINDOW = ("window_entries", "window_columns", "window_starts")
+
+
+def take_snapshot(run: Run) -> dict[str, NDArray[Any]]:
+    position = run.engine.position
+    state: dict[str, NDArray[Any]] = {"position": np.array([position[name] for name in POSITION], np.int64)}
+    for copy in range(1 + run.settings.state_arrays):
+        for layer, pair in enumerate(zip(*read_parameters(run.model, run.arena, copy), strict=True)):
+            state[f"{PREFIXES[copy]}coef_{layer}"], state[f"{PREFIXES[copy]}intercept_{layer}"] = pair
+    return state | _window_arrays(run, np.arange(-position["held"], 0) + position["head"])
+
+
+def _window_arrays(run: Run, slots: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+    problem, slot = run.problem, run.plan.slot
+    ring = np.frombuffer(run.workspace, np.float32)[run.plan.ring :][: run.plan.capacity * slot.stride]
+    ring = ring.reshape(-1, slot.stride)
+    if problem.task == "classification":
+        arrays = {"window_targets": ring.view(np.int32)[slots, slot.target]}
+    else:
+        arrays = {"window_targets": ring[slots, slot.target : slot.target + problem.outputs]}
+    ring = ring[:, slot.row :]
+    if run.form == "dense":
+        return arrays | {"window_rows": ring[slots, : problem.features]}
+    if run.form == "skip":
+        masks = ring[slots, : slot.header].copy().view(np.uint8).reshape(len(slots), slot.header // 4, 16)
+        kept = np.unpackbits(masks[:, :, : WORD // 8], axis=2, bitorder="little").view(bool)
+        kept = kept.reshape(len(slots), slot.header // 4 * WORD)[:, : problem.features]
+        rows = np.zeros(kept.shape, np.float32)
+        rows[kept] = ring[slots, slot.header : slot.header + problem.features][
+            np.arange(problem.features) < kept.sum(axis=1, keepdims=True)
+        ]
+        return arrays | {"window_rows": rows}
+    counts = ring.view(np.int32)[slots, 0]
+    starts = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    owners = np.repeat(slots, counts)
+    places = slot.header + 2 * (np.arange(starts[-1]) - np.repeat(starts[:-1], counts))
+    sparse = (ring[owners, places + 1], ring.view(np.int32)[owners, places], starts)
+    return arrays | dict(zip(SPARSE_WINDOW, sparse, strict=True))
+
+
+def read_window(run: Run, state: State) -> Problem | None:
+    """The newest saved rows that fit this run's window, dense or sparse as its own rows are."""
+    targets = _entry(state, "window_targets")
+    count = min(len(np.atleast_1d(targets)), run.window)
+    if not count:
+        return None
+    if "window_rows" in state:
+        rows = state["window_rows"]
+    else:
+        import scipy.sparse
+
+        arrays = tuple(_entry(state, name) for name in SPARSE_WINDOW)
+        rows = scipy.sparse.csr_array(arrays, shape=(len(targets), run.problem.features))
+        rows.check_format()
+        rows = rows if run.problem.sparse else rows.toarray()
+    form = "sparse" if run.problem.sparse else None
+    if run.problem.task == "classification":
+        window = Problem.classification(rows, targets, run.problem.outputs, form=form)
+    else:
+        window = Problem.regression(rows, targets, form=form)
+    if (window.features, window.outputs) != (run.problem.features, run.problem.outputs):
+        raise ValueError(f"the saved window has {window.features} features and {window.outputs} outputs")
+    return window.take(np.arange(window.rows - count, window.rows))
+
+
+def restore_snapshot(run: Run, state: State, window: Problem | None) -> None:
+    saved = _entry(state, "position")
+    if saved.shape != (len(POSITION),) or saved.dtype.kind != "i" or saved.min() < 0:
+        raise ValueError(f"the saved position must be {len(POSITION)} counts, not {saved.tolist()}")
+    steps, epoch, row, head = map(int, saved)
+    layers = range(len(run.model.layers))
+    if f"coef_{len(layers)}" in state:
+        raise ValueError(f"the saved state has more than this model's {len(layers)} layers")
+    copies = [
+        (
+            [_entry(state, f"{prefix}coef_{layer}") for layer in layers],
+            [_entry(state, f"{prefix}intercept_{layer}") for layer in layers],
+        )
+        for prefix in PREFIXES[: 1 + run.settings.state_arrays]
+    ]
+    write_parameters(run.model, run.arena, copies)
+
+    problem = run.problem
+    run.move_to(head=0, held=0)
+    if window:
+        # The same slots as before, since they fix the order of the sums.
+        run.move_to(row=0, head=(head - window.rows) % run.plan.capacity)
+        run.engine.read_from(window, False)
+        run.engine.pass_batches(-(-window.rows // run.batch), True)
+        run.engine.read_from(problem, run.settings.shuffle)
+    within = row < problem.rows
+    run.move_to(steps=steps, epoch=epoch + (not within), row=row * within)
+
+
+def _entry(state: State, name: str) -> NDArray[Any]:
+    if name not in state:
+        raise ValueError(f"the saved state has no {name!r}")
+    return state[name]

@@ -1,0 +1,120 @@
+"""The trainer's memory accesses, from the loop nest that computes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swsgd._engine import address
+from swsgd.memory import ALIGNMENT
+from swsgd.problem import Problem
+from swsgd.run import Run
+from swsgd.settings import Settings
+from swsgd.tracing._engine import TracingEngine
+
+REGIONS = ("new_rows", "old_rows", "weights", "gradients", "optimizer_state", "activations")
+RECORD = np.dtype(
+    [
+        ("address", "u8"),
+        ("stride", "i8"),
+        ("bytes", "u4"),
+        ("count", "u4"),
+        ("references", "u4"),
+        ("write", "u1"),
+        ("region", "u1"),
+    ],
+    align=True,
+)
+"""``count`` ranges of ``bytes``, ``stride`` apart, for ``references`` load and store instructions in all."""
+
+Records = NDArray[np.void]
+CHUNK_RECORDS = 1 << 14
+SWEEP_BYTES = 1 << 30
+
+
+class Tracer(Run):
+    """Takes the steps that a `Trainer` would, and yields their accesses in chunks; it computes nothing."""
+
+    engine: TracingEngine
+
+    def __init__(self, problem: Problem, settings: Settings, variant: str | None = None) -> None:
+        super().__init__(problem, settings, variant)
+        self._addresses: dict[str, int] = {}
+        free = 2 * ALIGNMENT + len(self.arena)
+        for name in problem.arrays:
+            self._addresses[name] = free + -free % ALIGNMENT
+            free = self._addresses[name] + problem.span(name) + 1
+        spans = [
+            (address(array), self._addresses[name], REGIONS.index("new_rows"))
+            for name, array in problem.arrays.items()
+            if problem.span(name)
+        ]
+        for offset, region in self._arena_regions():
+            spans.append((address(self.arena) + 4 * offset, ALIGNMENT + 4 * offset, REGIONS.index(region)))
+        self.engine.map_addresses(spans, ALIGNMENT // 3 // 64 * 64)
+
+    def _engine_type(self) -> type[TracingEngine]:
+        return TracingEngine
+
+    def _arena_regions(self) -> Iterator[tuple[int, str]]:
+        work = (len(self.arena) - len(self.workspace)) // 4
+        yield 0, "weights"
+        if self.settings.state_arrays:
+            yield self.model.floats, "optimizer_state"
+        yield work + self.plan.orders, "new_rows"
+        for layer in self.plan.layers:
+            yield work + layer.activations, "activations"
+            yield work + layer.gradient, "gradients"
+        yield work + self.plan.ring, "old_rows"  # unless the step has just loaded them
+
+    def settle(self) -> Iterator[Records]:
+        """From empty caches to the state that `Trainer.settle` leaves."""
+        sweeps = [
+            (start + done, 0, min(self.problem.span(name) - done, SWEEP_BYTES), 1, 0, 0, 0)
+            for name, start in self._addresses.items()
+            for done in range(0, self.problem.span(name), SWEEP_BYTES)
+        ]
+        yield np.array(sweeps, RECORD)
+        yield from self._record(self._aim_at_window(), "fill")
+        self.engine.take_work()
+
+    def steps(self, steps: int, coarse: bool = False, loads_only: bool = False) -> Iterator[Records]:
+        """Every tile's accesses; each chunk must be taken before anything else is asked of the tracer.
+
+        ``coarse`` gives each operand once in a block of rows, which is enough for a level that holds a block.
+        ``loads_only`` gives just what new rows bring in, with their weights if sparse, for fast-forwarding.
+        Neither counts references in full.
+        """
+        return self._record(steps, "loads" if loads_only else "coarse" if coarse else "tiles")
+
+    def skip(self, steps: int) -> None:
+        """Moves on without a trace, at the cost of filling the window once."""
+        # A batch more for the window's edge, and one for an epoch's short last batch.
+        loaded = min(steps, self.window // self.batch + 2) if self.window else 0
+        self.engine.pass_batches(steps - loaded, False)
+        self.engine.pass_batches(loaded, True)
+        self.engine.take_work()
+
+    def work(self, steps: int = 0) -> dict[str, int]:
+        """What each kind of tile did since the last call, after ``steps`` more steps without a trace.
+
+        A tile's time in cache is close to linear in its counts. Keys read ``tile.count``, and name whatever
+        else decides the cost, as in ``update_adam.inner``.
+        """
+        self.engine.record(steps, "silent", 1)
+        kinds = {
+            "load": f"load_{self.form}_{self.problem.element}",
+            "loss": f"loss_{self.problem.task}",
+            "update": f"update_{self.settings.optimizer}",
+        }
+        return {
+            f"{kinds.get(tile, tile)}.{name}": count
+            for tile, counts in self.engine.take_work().items()
+            for name, count in counts.items()
+            if count
+        }
+
+    def _record(self, steps: int, detail: str) -> Iterator[Records]:
+        while steps:
+            records, steps = self.engine.record(steps, detail, CHUNK_RECORDS)
+            yield np.frombuffer(records, RECORD)

@@ -1,0 +1,1 @@
+"""The table of tile operations that records accesses and computes nothing."""

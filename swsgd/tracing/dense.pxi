@@ -1,0 +1,104 @@
+# Traces of kernels/dense.pxi.
+
+cdef inline void trace_start(
+    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t floats
+) noexcept nogil:
+    if job.start:
+        touch(
+            recorder, job.start + row * job.start_stride + column, job.start_stride, rows, floats,
+            rows * t.pieces(floats, recorder.kernels.shape.lanes), False,
+        )
+
+
+cdef inline void trace_finish(
+    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t floats
+) noexcept nogil:
+    cdef Py_ssize_t vectors = rows * t.pieces(floats, recorder.kernels.shape.lanes)
+    touch(
+        recorder, job.c + row * job.c_stride + column, job.c_stride, rows, floats,
+        vectors * (2 if job.finish == t.GATE else 1), True,
+    )
+
+
+cdef inline void trace_product_part(
+    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+    Py_ssize_t vectors, Py_ssize_t piece,
+) noexcept nogil:
+    """The kernel reads a and b in turns; the trace alternates between pieces of them."""
+    cdef Py_ssize_t lanes = recorder.kernels.shape.lanes, k = 0, depth
+    cdef const float *a
+    trace_start(recorder, job, row, rows, column * lanes, vectors * lanes)
+    while k < job.depth:
+        depth = min(piece, job.depth - k)
+        a = job.a + row * job.a_stride + k * job.a_depth_stride
+        if job.a_depth_stride == 1:
+            touch(recorder, a, job.a_stride, rows, depth, rows * depth, False)
+        elif job.a_depth_stride:
+            touch(recorder, a, job.a_depth_stride, depth, rows, rows * depth, False)
+        else:
+            touch_control(recorder, depth)
+        touch(
+            recorder, job.b + k * job.b_stride + column * lanes, job.b_stride, depth, vectors * lanes,
+            vectors * depth, False,
+        )
+        k += depth
+    trace_finish(recorder, job, row, rows, column * lanes, vectors * lanes)
+
+
+cdef void trace_product(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Product *product = <const t.Product *>job
+    cdef Recorder *recorder = begin_call(context, t.PRODUCT)
+    cdef Work *work = &recorder.work[<int>t.PRODUCT]
+    cdef Py_ssize_t vectors = t.pieces(product.columns, recorder.kernels.shape.lanes)
+    cdef t.Tile tile = t.Tile(0, 0, 0, 0, 0)
+    while t.next_product_tile(&tile, recorder.kernels.shape, product.rows, vectors):
+        work.loops += 1
+        work.edge += tile.rows * tile.columns
+        work.inner += product.depth * max(tile.rows * tile.columns, SUMS_IN_FLIGHT)
+        if recorder.detail == TILES:
+            touch_control(recorder, sizeof(t.Product) // 8 + PREFETCHER_REFERENCES)
+            trace_product_part(recorder, product, tile.row, tile.rows, tile.column, tile.columns, TRACE_PIECE)
+    if recorder.detail == COARSE:
+        trace_product_part(recorder, product, 0, product.rows, 0, vectors, product.depth)
+
+
+cdef inline void trace_dot_part(
+    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+    Py_ssize_t columns, Py_ssize_t piece,
+) noexcept nogil:
+    cdef Py_ssize_t lanes = recorder.kernels.shape.lanes, total = t.pieces(job.depth, lanes), k = 0, vectors
+    while k < total:
+        vectors = min(piece, total - k)
+        touch(
+            recorder, job.b + column * job.b_stride + k * lanes, job.b_stride, columns, vectors * lanes,
+            columns * vectors, False,
+        )
+        touch(
+            recorder, job.a + row * job.a_stride + k * lanes, job.a_stride, rows, vectors * lanes,
+            rows * vectors + (PREFETCHER_REFERENCES if columns == 1 else 0), False,
+        )
+        k += vectors
+    trace_start(recorder, job, row, rows, column, max(columns, t.QUAD))
+    trace_finish(recorder, job, row, rows, column, max(columns, t.QUAD))
+
+
+cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Product *product = <const t.Product *>job
+    cdef Recorder *recorder = begin_call(context, t.DOT)
+    cdef Work *work = &recorder.work[<int>t.DOT]
+    cdef Py_ssize_t vectors = t.pieces(product.depth, recorder.kernels.shape.lanes), row = 0, group, columns
+    cdef Py_ssize_t groups = t.pieces(product.columns, t.QUAD)
+    cdef int most = t.dot_rows(recorder.kernels.shape, product.columns), band
+    while row < product.rows:
+        band = t.next_piece(product.rows - row, most)
+        work.loops += groups
+        work.edge += band * groups
+        for group in range(groups):
+            columns = min(product.columns - group * t.QUAD, t.QUAD)
+            work.inner += vectors * max(band * columns, SUMS_IN_FLIGHT)
+            if recorder.detail == TILES:
+                trace_dot_part(recorder, product, row, band, group * t.QUAD, columns, t.PIECE)
+        touch_control(recorder, PREFETCHER_REFERENCES)
+        row += band
+    if recorder.detail == COARSE:
+        trace_dot_part(recorder, product, 0, product.rows, 0, product.columns, vectors)

@@ -1,0 +1,91 @@
+# Traces of kernels/loading.pxi. Rows are really prepared, since later tiles follow their non-zeros.
+
+cdef void trace_order(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Order *order = <const t.Order *>job
+    cdef Recorder *recorder = begin_call(context, t.ORDER)
+    cdef t.Source whole = order.source[0]
+    cdef t.Order places = order[0]
+    cdef Py_ssize_t i
+    if whole.subset:
+        whole.subset, places.source = NULL, &whole
+        recorder.kernels.operations[<int>t.ORDER](&places, context)
+        for i in range(order.count):
+            touch_bytes(recorder, order.source.subset + order.rows[i], 8, 1, False)
+    recorder.kernels.operations[<int>t.ORDER](job, context)
+    recorder.work[<int>t.ORDER].inner += order.count
+    touch_bytes(recorder, order.rows, 8 * order.count, order.count, True)
+
+
+cdef inline Py_ssize_t trace_compressed_row(
+    Recorder *recorder, t.Compressed matrix, int64_t row
+) noexcept nogil:
+    cdef int64_t first = matrix.starts[row], count = matrix.starts[row + 1] - first
+    touch_bytes(recorder, matrix.starts + row, 16, 4, False)
+    touch_bytes(recorder, matrix.columns + first, 4 * count, count, False)
+    touch_bytes(recorder, matrix.values + first, 4 * count, count, False)
+    return count
+
+
+cdef inline void trace_target(Recorder *recorder, const t.Source *source, int64_t row, float *slot) noexcept nogil:
+    cdef Py_ssize_t floats = source.outputs, writes = floats // recorder.kernels.shape.lanes + 1
+    if source.target == t.LABELS:
+        floats = 1
+        touch_bytes(recorder, source.labels + row, 4, 2, False)
+    elif source.target == t.VALUES:
+        touch_bytes(recorder, source.values + row * floats, 4 * floats, writes + 1, False)
+    else:
+        writes += trace_compressed_row(recorder, source.sparse_values, row)
+    touch_bytes(recorder, slot, 4 * floats, writes, True)
+
+
+cdef inline Py_ssize_t skip_row_floats(const float *row, Py_ssize_t features) noexcept nogil:
+    cdef t.Word last = (<const t.Word *>row)[(features - 1) // t.WORD]
+    return last.first_value + t.count_bits(last.mask)
+
+
+cdef inline void trace_dense_row(Recorder *recorder, const t.Load *job, int64_t row, float *slot) noexcept nogil:
+    cdef const t.Source *source = job.source
+    cdef t.Shape shape = recorder.kernels.shape
+    cdef Py_ssize_t vectors = t.pieces(source.features, shape.lanes), floats = vectors * shape.lanes
+    cdef Py_ssize_t reads = vectors * (2 if source.element == t.FLOAT64 else 1), writes = vectors
+    reads += 2 * (source.features % shape.lanes) + ROW_REFERENCES
+    if job.ring.form == t.SKIP:
+        floats = skip_row_floats(slot, source.features) + shape.lanes
+        writes = vectors * shape.pack_references + 2 * t.pieces(source.features, t.WORD)
+    else:
+        reads += PREFETCHER_REFERENCES * t.pieces(vectors, t.PIECE)
+    touch_bytes(recorder, source.dense + row * source.stride_bytes, source.row_bytes, reads, False)
+    touch_bytes(recorder, slot, 4 * floats, writes, True)
+    recorder.work[<int>t.LOAD].inner += vectors
+
+
+cdef inline void trace_sparse_row(Recorder *recorder, const t.Load *job, int64_t row, float *slot) noexcept nogil:
+    cdef Py_ssize_t count = trace_compressed_row(recorder, job.source.sparse, row), k, copy
+    cdef Operand weights
+    touch_bytes(recorder, slot, 8 * (count + 1), 2 * count + ROW_REFERENCES, True)
+    recorder.work[<int>t.LOAD].inner += count
+    if recorder.detail == LOADS:
+        for copy in range(1 + t.state_count(recorder.optimizer.rule)):
+            weights = operand(
+                recorder, recorder.sparse_weights + copy * recorder.optimizer.state_offset, recorder.sparse_stride
+            )
+            for k in range(count):
+                touch_rows(recorder, weights, (<t.Entry *>slot)[k + 1].index, 1, recorder.sparse_width, 0, True)
+
+
+cdef void trace_load(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Load *load = <const t.Load *>job
+    cdef Recorder *recorder = begin_call(context, t.LOAD)
+    cdef float *slots = load.ring.slots + load.slot * load.ring.stride
+    cdef Py_ssize_t i
+    if load.ring.form != t.DENSE:
+        recorder.kernels.operations[<int>t.LOAD](job, context)
+    recorder.work[<int>t.LOAD].loops += load.count
+    touch_bytes(recorder, load.rows, 8 * load.count, load.count, False)
+    for i in range(load.count):
+        trace_target(recorder, load.source, load.rows[i], slots + i * load.ring.stride + load.ring.target_offset)
+    for i in range(load.count):
+        if load.ring.form == t.SPARSE:
+            trace_sparse_row(recorder, load, load.rows[i], slots + i * load.ring.stride + load.ring.row_offset)
+        else:
+            trace_dense_row(recorder, load, load.rows[i], slots + i * load.ring.stride + load.ring.row_offset)

@@ -1,0 +1,195 @@
+# Traces of kernels/sparse.pxi.
+
+cdef struct Panel:
+    Py_ssize_t column, floats, vectors
+
+
+cdef inline bint next_panel(Panel *panel, const Recorder *recorder, Py_ssize_t columns) noexcept nogil:
+    cdef int lanes = recorder.kernels.shape.lanes
+    panel.column += panel.floats
+    if panel.column >= columns:
+        return False
+    panel.vectors = t.wide_panel(t.pieces(columns - panel.column, lanes))
+    panel.floats = panel.vectors * lanes
+    return True
+
+
+cdef inline void count_row_of_sums(Work *work, const Panel *panel, Py_ssize_t nonzeros) noexcept nogil:
+    work.loops += 1
+    work.edge += panel.vectors
+    work.inner += nonzeros * max(panel.vectors, SUMS_IN_FLIGHT)
+
+
+cdef inline void touch_marked_rows(
+    Recorder *recorder, Operand matrix, uint64_t mask, const Panel *panel
+) noexcept nogil:
+    """A record for each run of set bits."""
+    cdef uint64_t rest
+    cdef int run
+    while mask:
+        rest = mask & (mask + (mask & -mask))
+        run = t.count_bits(mask ^ rest)
+        touch_rows(recorder, matrix, t.lowest_bit(mask), run, panel.floats, run * panel.vectors, False)
+        mask = rest
+
+
+cdef inline const t.Word *word_of(const t.Product *job, Py_ssize_t row) noexcept nogil:
+    return <const t.Word *>(job.a + row * job.a_stride) + job.word
+
+
+cdef void trace_skip_forward(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Product *product = <const t.Product *>job
+    cdef Recorder *recorder = begin_call(context, t.SKIP_FORWARD)
+    cdef bint in_place = product.start == product.c and product.finish == t.KEEP
+    cdef Panel panel = Panel(0, 0, 0)
+    cdef const t.Word *word
+    cdef const float *slot
+    cdef Operand weights
+    cdef Py_ssize_t row, nonzeros
+    cdef uint64_t used
+    while next_panel(&panel, recorder, product.columns):
+        weights = operand(recorder, product.b + panel.column, product.b_stride)
+        used = 0
+        for row in range(product.rows):
+            slot, word = product.a + row * product.a_stride, word_of(product, row)
+            nonzeros = t.count_bits(word.mask)
+            used |= word.mask
+            if recorder.detail == TILES:
+                touch_bytes(recorder, word, sizeof(t.Word), 2, False)
+            elif product.word == 0 and panel.column == 0:
+                touch_bytes(recorder, slot, 4 * skip_row_floats(slot, recorder.features), 0, False)
+            if in_place and not nonzeros:
+                continue
+            count_row_of_sums(&recorder.work[<int>t.SKIP_FORWARD], &panel, nonzeros)
+            if recorder.detail == TILES:
+                trace_start(recorder, product, row, 1, panel.column, panel.floats)
+                touch_bytes(recorder, slot + word.first_value, 4 * nonzeros, nonzeros, False)
+                touch_marked_rows(recorder, weights, word.mask, &panel)
+                trace_finish(recorder, product, row, 1, panel.column, panel.floats)
+        if recorder.detail == COARSE:
+            touch_marked_rows(recorder, weights, used, &panel)
+    if recorder.detail == COARSE:
+        trace_finish(recorder, product, 0, product.rows, 0, product.columns)
+
+
+cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Product *product = <const t.Product *>job
+    cdef Recorder *recorder = begin_call(context, t.SKIP_GRADIENT)
+    cdef Panel panel = Panel(0, 0, 0)
+    cdef uint64_t users[t.WORD]
+    cdef Operand next_value[t.WORD]
+    cdef Operand deltas, gradient
+    cdef Py_ssize_t row, feature
+    cdef uint64_t mask
+    t.find_users(product, users)
+    if recorder.detail == TILES:
+        touch(recorder, <const float *>word_of(product, 0), product.a_stride, product.depth, 2, product.depth, False)
+        touch_scratch(recorder, 0, TRANSPOSE_REFERENCES)
+    while next_panel(&panel, recorder, product.columns):
+        deltas = operand(recorder, product.b + panel.column, product.b_stride)
+        gradient = operand(recorder, product.c + panel.column, product.c_stride)
+        if recorder.detail == TILES:
+            touch(
+                recorder, <const float *>word_of(product, 0), product.a_stride, product.depth, 4, product.depth, False
+            )
+            touch_scratch(recorder, 1, product.depth + product.rows)
+            for row in range(product.depth):
+                next_value[row] = operand(
+                    recorder, product.a + row * product.a_stride + word_of(product, row).first_value, 1
+                )
+        for feature in range(product.rows):
+            mask = users[feature]
+            if product.start and not mask:
+                continue
+            count_row_of_sums(&recorder.work[<int>t.SKIP_GRADIENT], &panel, t.count_bits(mask))
+            if recorder.detail == COARSE and not repeats(recorder, product.c + panel.column, feature):
+                touch_rows(recorder, gradient, feature, 1, panel.floats, 0, True)
+            if recorder.detail != TILES:
+                continue
+            if product.start:
+                touch_rows(recorder, gradient, feature, 1, panel.floats, panel.vectors, False)
+            touch_scratch(recorder, 1, 2 * t.count_bits(mask))
+            while mask:
+                row = t.lowest_bit(mask)
+                touch_rows(recorder, next_value[row], 0, 1, 1, 1, False)
+                next_value[row].address += 4
+                touch_rows(recorder, deltas, row, 1, panel.floats, panel.vectors, False)
+                mask &= mask - 1
+            touch_rows(recorder, gradient, feature, 1, panel.floats, panel.vectors, True)
+
+
+cdef void trace_sparse_forward(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Product *product = <const t.Product *>job
+    cdef Recorder *recorder = begin_call(context, t.SPARSE_FORWARD)
+    cdef Panel panel = Panel(0, 0, 0)
+    cdef const t.Entry *entries
+    cdef Operand weights
+    cdef Py_ssize_t row, k, count
+    while next_panel(&panel, recorder, product.columns):
+        weights = operand(recorder, product.b + panel.column, product.b_stride)
+        for row in range(product.rows):
+            entries = <const t.Entry *>(product.a + row * product.a_stride)
+            count = entries[0].index
+            count_row_of_sums(&recorder.work[<int>t.SPARSE_FORWARD], &panel, count)
+            if recorder.detail == SILENT:
+                continue
+            # Each entry is read again for the prefetch.
+            touch_bytes(recorder, entries, 8 * (count + 1), 3 * count + ROW_REFERENCES, False)
+            trace_start(recorder, product, row, 1, panel.column, panel.floats)
+            for k in range(1, count + 1):
+                touch_rows(recorder, weights, entries[k].index, 1, panel.floats, panel.vectors, False)
+            trace_finish(recorder, product, row, 1, panel.column, panel.floats)
+
+
+cdef void trace_link(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Linking *linking = <const t.Linking *>job
+    cdef Recorder *recorder = begin_call(context, t.LINK)
+    cdef t.Chains *chains = linking.chains
+    cdef t.Linking one_row = t.Linking(chains, linking.ring, 0, 1)
+    cdef Operand heads = operand(recorder, chains.heads, 1)
+    cdef const t.Entry *entries
+    cdef Py_ssize_t k, count, features
+    for one_row.slot in range(linking.slot, linking.slot + linking.count):
+        entries = <t.Entry *>(linking.ring.slots + one_row.slot * linking.ring.stride + linking.ring.row_offset)
+        count, features = entries[0].index, chains.feature_count
+        recorder.kernels.operations[<int>t.LINK](&one_row, context)
+        recorder.work[<int>t.LINK].loops += 1
+        recorder.work[<int>t.LINK].inner += count
+        if recorder.detail == SILENT:
+            continue
+        touch_bytes(recorder, entries, 8 * (count + 1), 2 * count + ROW_REFERENCES, False)
+        for k in range(1, count + 1):
+            touch_rows(recorder, heads, entries[k].index, 1, 1, 2, True)
+        touch_bytes(recorder, chains.features + features, 4 * (chains.feature_count - features + 1), count, True)
+        touch_bytes(recorder, chains.links + chains.link_count - count + 1, count * sizeof(t.Link), 2 * count, True)
+
+
+cdef void trace_sparse_gradient(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Gather *gather = <const t.Gather *>job
+    cdef const t.Update *update = gather.update
+    cdef Recorder *recorder = begin_call(context, t.SPARSE_GRADIENT)
+    cdef Operand heads = operand(recorder, gather.chains.heads, 1), deltas, gradient
+    cdef Operand links = operand(recorder, gather.chains.links, 3)
+    cdef bint recording = recorder.detail != SILENT
+    cdef Panel panel = Panel(0, 0, 0)
+    cdef Py_ssize_t i, length
+    cdef uint32_t link
+    while next_panel(&panel, recorder, update.columns):
+        deltas = operand(recorder, gather.deltas + panel.column, gather.delta_stride)
+        gradient = operand(recorder, update.gradient + panel.column, update.stride)
+        touch_bytes(recorder, update.features, 4 * update.rows, update.rows, False)
+        for i in range(update.rows):
+            link, length = gather.chains.heads[update.features[i]], 0
+            if recording:
+                touch_rows(recorder, heads, update.features[i], 1, 1, 1, False)
+            while link:
+                if recording:
+                    touch_rows(recorder, links, link, 1, 3, 3, False)
+                    touch_rows(recorder, deltas, gather.chains.links[link].slot, 1, panel.floats, panel.vectors, False)
+                link, length = gather.chains.links[link].next, length + 1
+            count_row_of_sums(&recorder.work[<int>t.SPARSE_GRADIENT], &panel, length)
+            if recording:
+                touch_rows(recorder, gradient, i, 1, panel.floats, panel.vectors, True)
+    for i in range(update.rows if recording else 0):
+        touch_rows(recorder, heads, update.features[i], 1, 1, 2, True)
+    t.empty_chains(gather)

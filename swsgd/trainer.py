@@ -1,0 +1,106 @@
+"""The trainer on arrays, step by step. The estimators and the profiler's worker both drive it."""
+
+from __future__ import annotations
+
+from swsgd._engine import sweep
+from swsgd.memory import allocate
+from swsgd.problem import Problem
+from swsgd.run import Run
+from swsgd.settings import Settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+    from numpy.typing import ArrayLike, NDArray
+
+    from swsgd.parameters import Floats
+
+
+class Trainer(Run):
+    """A network starts from Glorot's random weights and a linear model from zeros. Not thread-safe."""
+
+    def __init__(
+        self, problem: Problem, settings: Settings, variant: str | None = None, stream: bool = False
+    ) -> None:
+        super().__init__(problem, settings, variant, stream)
+        if settings.hidden:
+            self.engine.randomize()
+
+    def step(self, steps: int = 1) -> None:
+        """Goes on through the ends of epochs. After Ctrl-C, whole steps have been taken."""
+        if not self.engine.train(steps):
+            from swsgd.checking import check_finite
+
+            check_finite(self.problem)
+            raise FloatingPointError(
+                f"training diverged at step {self.steps_done:,}: the weights are no longer finite. "
+                f"Lower the learning rate ({self.settings.lr:g}) or scale the features and targets"
+            )
+
+    def feed(self, problem: Problem) -> None:
+        """Starts an epoch over other rows, with the same weights, optimiser state and window."""
+        self._check_alike(problem)
+        if problem.longest_row > self.plan.longest_row:
+            state = self.state()
+            self._lay_out(self.problem, max(problem.longest_row, 2 * self.plan.longest_row))
+            self.restore(state)
+        position = self.engine.position
+        self.move_to(epoch=position["epoch"] + (position["row"] > 0), row=0)
+        self.engine.read_from(problem, self.settings.shuffle)
+
+    def settle(self, flush_bytes: int = 0) -> None:
+        """The state that counting starts from: caches flushed, the data read in order, the window full."""
+        sweep(allocate(flush_bytes), flush_bytes, True)
+        for name, array in self.problem.arrays.items():
+            sweep(array, self.problem.span(name), False)
+        self.engine.pass_batches(self._aim_at_window(), True)
+
+    def outputs(self, problem: Problem) -> Floats:
+        """Logits or predicted targets for these rows, at the current weights."""
+        from swsgd.prediction import outputs_of
+
+        self._check_alike(problem)
+        return outputs_of(self.model, self.arena, problem, self.variant)
+
+    def loss(self, problem: Problem) -> float:
+        """Mean cross-entropy, or mean squared error over the observed entries (NaN if there is none)."""
+        from swsgd.prediction import mean_loss
+
+        return mean_loss(self.outputs, problem)
+
+    def weights(self) -> tuple[list[Floats], list[Floats]]:
+        """Copies of the weight matrices (inputs by outputs) and of the biases."""
+        from swsgd.parameters import read_parameters
+
+        return read_parameters(self.model, self.arena)
+
+    def set_weights(self, coefs: Sequence[ArrayLike], intercepts: Sequence[ArrayLike]) -> None:
+        from swsgd.parameters import write_parameters
+
+        write_parameters(self.model, self.arena, [(coefs, intercepts)])
+        self.move_to()  # finite weights end a divergence
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Plain arrays from which `restore` goes on exactly, on any kernel variant."""
+        from swsgd.snapshot import take_snapshot
+
+        return take_snapshot(self)
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        """Rows, rate, batch and window may differ from the saved run's; the newest old rows are kept."""
+        from swsgd.snapshot import read_window, restore_snapshot
+
+        window = read_window(self, state)
+        if window and window.longest_row > self.plan.longest_row:
+            self._lay_out(self.problem, window.longest_row)
+        restore_snapshot(self, state, window)
+
+    def _check_alike(self, problem: Problem) -> None:
+        for name in ("features", "task", "outputs", "sparse"):
+            if getattr(problem, name) != getattr(self.problem, name):
+                raise ValueError(
+                    f"these rows have {name}={getattr(problem, name)}, "
+                    f"but training began with {name}={getattr(self.problem, name)}"
+                )

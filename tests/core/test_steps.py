@@ -1,0 +1,130 @@
+"""Every kernel variant against the NumPy reference, step for step."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from swsgd import Predictor, Problem, Settings, Trainer
+from swsgd._engine import epoch_order
+from swsgd.settings import OPTIMIZERS
+from swsgd.variants import available_variants
+from tests.core.reference import Reference, step_rows
+
+every_variant = pytest.mark.parametrize("variant", available_variants())
+
+
+def random_case(seed, rows, features, outputs, form, target):
+    """A problem, with its rows and targets as the reference takes them."""
+    random = np.random.default_rng(seed)
+    X = random.integers(1, 256, (rows, features)) * (random.random((rows, features)) < random.uniform(0.1, 1))
+    X = X.astype(random.choice(["uint8", "float32", "float64"]), order=random.choice(["C", "F"]))
+    given_rows = scipy.sparse.csr_array(X) if form == "sparse" else X
+    options = {"form": form, "scale": 1 / 256}
+    if target == "labels":
+        targets = random.integers(outputs, size=rows)
+        return Problem.classification(given_rows, targets, outputs, **options), given_rows / 256, targets
+    targets = np.where(random.random((rows, outputs)) < 0.7, random.normal(size=(rows, outputs)), np.nan)
+    given_targets = scipy.sparse.coo_array(np.nan_to_num(targets)) if target == "sparse" else targets
+    return Problem.regression(given_rows, given_targets, **options), given_rows / 256, targets
+
+
+def assert_same_weights(trainer, reference):
+    coefs, intercepts = trainer.weights()
+    for found, wanted in zip(coefs + intercepts, reference.coefs + reference.intercepts, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=3e-6)
+
+
+widths = st.sampled_from([1, 2, 3, 7, 8, 13, 17, 33, 50, 64, 65, 100, 113, 230])
+
+
+@every_variant
+@pytest.mark.parametrize("form", ["dense", "skip", "sparse"])
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 1000),
+    rows=st.sampled_from([1, 2, 9, 50, 150, 300]),
+    features=widths | st.just(300),
+    hidden=st.lists(widths, max_size=3),
+    outputs=widths,
+    target=st.sampled_from(["labels", "values", "sparse"]),
+    batch=st.sampled_from([1, 2, 5, 32, 70, 140]),
+    window=st.sampled_from([0, 0, 1, 7, 64, 200, 1000]),
+    optimizer=st.sampled_from(list(OPTIMIZERS)),
+    l2=st.sampled_from([0, 0.1]),
+)
+def test_steps_match_the_reference(variant, form, seed, rows, features, outputs, target, **options):
+    problem, X, targets = random_case(seed, rows, features, outputs, form, target)
+    # A large epsilon keeps the adaptive rules from turning rounding noise into whole steps.
+    run = Settings(lr=0.004, epsilon=0.01, seed=seed, **options)
+    trainer = Trainer(problem, run, variant)
+    reference = Reference(X, targets, run, trainer.weights())
+    for used in itertools.islice(step_rows(rows, run), 8):
+        trainer.step()
+        reference.step(used)
+        assert_same_weights(trainer, reference)
+
+    wanted = reference.activations(np.arange(rows))[-1]
+    np.testing.assert_allclose(trainer.outputs(problem), wanted, atol=1e-4)
+    np.testing.assert_allclose(Predictor(*trainer.weights(), variant).predict(X), wanted, atol=1e-4)
+
+
+@every_variant
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_optimizers_match_pytorch(variant, optimizer):
+    torch = pytest.importorskip("torch")
+    problem, X, labels = random_case(0, 40, 20, 3, "dense", "labels")
+    run = Settings(hidden=(9,), optimizer=optimizer, lr=0.01, batch=16, window=8, l2=0.01)
+    trainer = Trainer(problem, run, variant)
+    coefs, intercepts = (
+        [torch.tensor(part, requires_grad=True) for part in parts] for parts in trainer.weights()
+    )
+    kind, options = {
+        "sgd": ("SGD", {}),
+        "momentum": ("SGD", {"momentum": 0.9}),
+        "nesterov": ("SGD", {"momentum": 0.9, "nesterov": True}),
+        "rmsprop": ("RMSprop", {}),
+    }.get(optimizer, (optimizer.title(), {}))
+    groups = [{"params": coefs, "weight_decay": run.l2}, {"params": intercepts}]
+    peer = getattr(torch.optim, kind)(groups, lr=run.lr, **options)
+    for used in itertools.islice(step_rows(40, run), 20):
+        hidden = torch.relu(torch.tensor(X[used], dtype=torch.float32) @ coefs[0] + intercepts[0])
+        peer.zero_grad()
+        torch.nn.functional.cross_entropy(
+            hidden @ coefs[1] + intercepts[1], torch.tensor(labels[used])
+        ).backward()
+        peer.step()
+    trainer.step(20)
+    for found, wanted in zip(itertools.chain(*trainer.weights()), coefs + intercepts, strict=True):
+        np.testing.assert_allclose(found, wanted.detach(), atol=2e-5)
+
+
+@pytest.mark.parametrize("target", ["labels", "values", "sparse"])
+def test_loss_is_the_mean_over_observed_entries(target):
+    problem, X, targets = random_case(3, 200, 30, 5, "dense", target)
+    trainer = Trainer(problem, Settings(hidden=(10,)))
+    rows = np.arange(150, 20, -3)
+    outputs = Reference(X, targets, trainer.settings, trainer.weights()).activations(rows)[-1]
+    if target == "labels":
+        wanted = np.mean(np.log(np.exp(outputs).sum(axis=1)) - outputs[np.arange(len(rows)), targets[rows]])
+    else:
+        wanted = np.nanmean((outputs - targets[rows]) ** 2)
+    assert trainer.loss(problem.take(rows)) == pytest.approx(wanted, rel=1e-5)
+
+
+@given(seed=st.integers(0, 2**63 - 1), epoch=st.integers(0, 100), rows=st.integers(1, 3000))
+def test_an_epoch_visits_each_row_once(seed, epoch, rows):
+    assert sorted(epoch_order(seed, epoch, rows)) == list(range(rows))
+
+
+@pytest.mark.parametrize("rows", [3, 10, 50])
+def test_any_row_is_as_likely_in_any_place_and_after_any_other(rows):
+    orders = np.array([epoch_order(0, epoch, rows) for epoch in range(200 * rows)])
+    places = np.bincount((orders * rows + np.arange(rows)).ravel())
+    neighbours = np.bincount((orders[:, 1:] * rows + orders[:, :-1]).ravel())
+    for counts in (places, neighbours[neighbours > 0]):
+        assert counts.min() > 130
+        assert counts.max() < 270
