@@ -26,3 +26,4 @@ class Contents:
     X: Matrix
     y: Matrix | None = None
     test: tuple[Matrix, Matrix] | None = None
+    notes: tuple[str, ...] = ()

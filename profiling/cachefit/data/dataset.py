@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cachefit.data import credits
 from cachefit.data.contents import DataError, Matrix
+from cachefit.data.downloads import DOWNLOADS
 from cachefit.data.workload import Task
 
 if TYPE_CHECKING:
@@ -37,7 +39,6 @@ class Dataset:
     class_names: tuple[str, ...] = ()
     test: tuple[Matrix, Matrix] | None = None
     synthetic: bool = False
-    credit: str | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -55,6 +56,14 @@ class Dataset:
     @property
     def outputs(self) -> int:
         return self.classes or (int(self.y.shape[1]) if self.y.ndim == 2 else 1)
+
+    @property
+    def credit(self) -> str | None:
+        """Who made the data, if it is a public set that we know."""
+        if self.name in DOWNLOADS:
+            return DOWNLOADS[self.name].credit
+        known = credits.KNOWN.get((self.rows, self.features))
+        return known.get(self.digest[:16]) if known else None
 
     @cached_property
     def scale(self) -> float:

@@ -11,6 +11,7 @@ from swsgd.settings import MAX_ROWS
 MAX_FEATURES = 1 << 26
 MAX_OUTPUTS = 1 << 20
 MAX_TABLE_COLUMNS = 100_000
+_CELL_BYTES = 16
 
 
 def memory_limit() -> int:
@@ -23,9 +24,15 @@ def check_memory(path: Path | str, needed: int) -> None:
     if needed > (limit := memory_limit()):
         raise DataError(
             path,
-            f"needs {needed / 2**30:,.1f} GiB or more, and the limit is half of memory ({limit / 2**30:,.1f} GiB); "
-            "only an uncompressed .npy file can be larger",
+            f"needs {needed / 2**30:,.1f} GiB or more, and the limit is {limit / 2**30:,.1f} GiB (half of "
+            "memory); only an uncompressed .npy file can be larger",
         )
+
+
+def check_table(path: Path, rows: int, columns: int) -> None:
+    if columns > MAX_TABLE_COLUMNS:
+        raise DataError(path, f"has {columns:,} columns; the limit for a table is {MAX_TABLE_COLUMNS:,}")
+    check_memory(path, _CELL_BYTES * rows * columns)
 
 
 def check_shape(path: Path | str, rows: int, columns: int) -> None:

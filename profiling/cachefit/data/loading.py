@@ -8,16 +8,17 @@ import numpy as np
 from cachefit.data import targets
 from cachefit.data.contents import Contents, DataError, Matrix
 from cachefit.data.dataset import Dataset
+from cachefit.data.downloads import DOWNLOADS
 from cachefit.data.features import as_features
-from cachefit.data.folders import read_folder
-from cachefit.data.readers import read_file
+from cachefit.data.sources import read_source
 from cachefit.data.synthetic import SYNTHETIC
 from cachefit.data.workload import Task, Workload
 
 
 def load(workload: Workload) -> Dataset:
     """The workload's data. The last two sets are kept for the next call, while their files do not change."""
-    stamps = tuple(_stamp(Path(name)) for name in (workload.data, workload.labels) if name)
+    paths = [name for name in (workload.data, workload.labels) if name and name not in SYNTHETIC | DOWNLOADS]
+    stamps = tuple(_stamp(Path(name).expanduser()) for name in paths)
     return _load(workload.data, workload.labels, workload.target, workload.task, stamps)
 
 
@@ -28,18 +29,10 @@ def _stamp(path: Path) -> tuple[tuple[int, ...], ...]:
 
 @functools.lru_cache(maxsize=2)
 def _load(data: str, labels: str | None, target: str | None, task: Task | None, stamps: object) -> Dataset:
-    if data in SYNTHETIC:
-        contents = SYNTHETIC[data]()
-    else:
-        contents = read_folder(Path(data)) if Path(data).is_dir() else read_file(Path(data))
-    if labels:
-        contents = Contents(contents.X, read_file(Path(labels)).X)
-    if contents.y is None:
-        raise DataError(data, "holds no targets; give them with --labels PATH or --target COLUMN")
-    return _assemble(contents, data, labels or data, task, None)
+    return _assemble(read_source(data, labels, target, task), data, labels or data, task)
 
 
-def _assemble(contents: Contents, data: str, labels: str, task: Task | None, credit: str | None) -> Dataset:
+def _assemble(contents: Contents, data: str, labels: str, task: Task | None) -> Dataset:
     parts = [(contents.X, contents.y), *([contents.test] if contents.test else [])]
     ys = [targets.as_columns(y, labels) for _, y in parts]
     for (X, _), y in zip(parts, ys, strict=True):
@@ -66,8 +59,7 @@ def _assemble(contents: Contents, data: str, labels: str, task: Task | None, cre
         class_names=names,
         test=pairs[1] if contents.test else None,
         synthetic=data in SYNTHETIC,
-        credit=credit,
-        notes=(f"{labels}: left out {left_out:,} row(s) without a label",) if left_out else (),
+        notes=contents.notes + (f"{labels}: left out {left_out:,} row(s) without a label",) * bool(left_out),
     )
 
 

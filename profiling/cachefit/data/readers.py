@@ -1,63 +1,84 @@
 """The table of readers: every file that holds features or targets is read through it."""
 
-import lzma
+from __future__ import annotations
+
+import pkgutil
 import re
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cachefit.data.contents import Contents, DataError
-from cachefit.data.formats import cifar, idx, matrix_market, numpy_files
-from cachefit.data.streams import plain_name
+from cachefit.data.formats import cifar, idx, svmlight
+from cachefit.data.streams import BYTE_ORDER_MARK, DAMAGE, open_bytes, plain_name
+
+if TYPE_CHECKING:
+    from cachefit.data.table import Table
 
 
 class Reader(NamedTuple):
+    """``function`` is imported when it is needed. The patterns match a file's name and its first bytes."""
+
     format: str
+    function: str
     file_name: str
-    read: Callable[[Path], Contents]
+    signature: bytes | None = None
 
 
 READERS = (
-    Reader(".npy", r"\.npy$", numpy_files.read_npy),
-    Reader(".npz", r"\.npz$", numpy_files.read_npz),
-    Reader("MatrixMarket", r"\.(mm|mtx)$", matrix_market.read),
-    Reader("CIFAR-10", cifar.FILE_NAME, cifar.read),
-    Reader("CIFAR-10", cifar.ARCHIVE_NAME, cifar.read_archive),
-    Reader("IDX", idx.FILE_NAME, idx.read),
+    Reader("NumPy .npy", "numpy_files:read_npy", r"\.npy$", rb"\x93NUMPY"),
+    Reader("NumPy .npz", "numpy_files:read_npz", r"\.npz$", rb"(?s)PK\x03\x04.{26}[\w.-]+\.npy"),
+    Reader("MatrixMarket", "matrix_market:read", r"\.(mm|mtx)$", rb"%%MatrixMarket"),
+    Reader("Parquet", "parquet:read", r"\.(parquet|pq)$", rb"PAR1\x15"),
+    Reader("svmlight", "svmlight:read", r"\.(svm|svmlight|libsvm)$", svmlight.SIGNATURE),
+    Reader("CIFAR-10", "cifar:read", cifar.FILE_NAME),
+    Reader("CIFAR-10", "cifar:read_archive", cifar.ARCHIVE_NAME),
+    Reader("IDX", "idx:read", idx.FILE_NAME, idx.SIGNATURE),
+    Reader("a text table", "delimited:read", r"\.(csv|tsv|txt)$"),
 )
 
-# What the libraries underneath raise on a damaged file.
-_DAMAGE = (
-    ValueError,
-    OSError,
-    EOFError,
-    KeyError,
-    OverflowError,
-    TypeError,
-    zlib.error,
-    lzma.LZMAError,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-)
+_REFUSED = {
+    rb"\x80[\x02-\x05]": "is a pickle, which is never loaded; save the arrays with numpy.savez",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a spreadsheet or an archive; export the table as CSV",
+    rb"\xff\xfe|\xfe\xff": "is UTF-16 text; save it as UTF-8",
+    rb"[^\0]*\0": f"is in none of the formats that can be read: {', '.join(dict.fromkeys(r.format for r in READERS))}",
+}
 
 
-def reader_for(path: Path) -> Reader | None:
+def reader_named(path: Path) -> Reader | None:
+    """The reader that a file's name suggests."""
     return next((reader for reader in READERS if re.search(reader.file_name, plain_name(path))), None)
 
 
-def read_file(path: Path) -> Contents:
+def read_file(path: Path) -> Contents | Table:
     if not path.is_file():
         raise DataError(path, "is not a regular file" if path.exists() else "no such file")
-    if not path.stat().st_size:
-        raise DataError(path, "is empty")
-    if not (reader := reader_for(path)):
-        raise DataError(path, "unknown format")
+    reader = None
     try:
-        return reader.read(path)
+        reader = _choose(path)
+        contents: Contents | Table = pkgutil.resolve_name(f"cachefit.data.formats.{reader.function}")(path)
     except DataError:
         raise
-    except _DAMAGE as error:
-        raise DataError(path, f"cannot be read as {reader.format}: {error}") from error
+    except DAMAGE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(path, f"cannot be read{f' as {reader.format}' if reader else ''}: {cause}") from error
+    except MemoryError:
+        raise DataError(path, "does not fit in the memory that this process may use") from None
+    return contents
+
+
+def _choose(path: Path) -> Reader:
+    """Content outranks the name, and what neither identifies is tried as a table."""
+    with open_bytes(path) as stream:
+        start = stream.read(4096).removeprefix(BYTE_ORDER_MARK)
+    if not start:
+        raise DataError(path, "is empty")
+    named = reader_named(path)
+    if named and named.format == "CIFAR-10":
+        return named
+    signed = (reader for reader in READERS if reader.signature and re.match(reader.signature, start))
+    reader = next(signed, named or READERS[-1])
+    if reader is READERS[-1]:
+        for signature, cause in _REFUSED.items():
+            if re.match(signature, start):
+                raise DataError(path, cause)
+    return reader

@@ -4,7 +4,11 @@ import bz2
 import gzip
 import lzma
 import math
+import re
+import sys
+import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +18,18 @@ import numpy as np
 
 from cachefit.data.contents import DataError, Matrix
 from cachefit.data.limits import check_memory
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+DAMAGE = (
+    *(ValueError, OSError, EOFError, LookupError, OverflowError, TypeError, RuntimeError),
+    *(zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile),
+)
+"""What decompressors and parsers raise on a damaged file."""
 
 _BLOCK_BYTES = 1 << 20
 
@@ -28,27 +44,44 @@ def _open_zip(path: Path) -> Iterator[IO[bytes]]:
             yield member
 
 
-COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _open_zip,
+_OPENERS: dict[bytes, Callable[[Path], Any]] = {
+    rb"\x1f\x8b\x08": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": zstd.open,
 }
 
 
+def _opener(path: Path) -> Callable[[Path], Any] | None:
+    """Chosen by content, since browsers unpack a download and keep its name. But an .npz is a zip too."""
+    if path.suffix.lower() == ".zip":
+        return _open_zip
+    with path.open("rb") as file:
+        start = file.read(8)
+    return next((opener for signature, opener in _OPENERS.items() if re.match(signature, start)), None)
+
+
 def is_compressed(path: Path) -> bool:
-    return path.suffix.lower() in COMPRESSIONS
+    return _opener(path) is not None
 
 
 def plain_name(path: Path) -> str:
-    """The file's name in lower case, without the suffix of its compression."""
-    return (path.stem if is_compressed(path) else path.name).lower()
+    """The file's name in lower case, without the suffix of a compression."""
+    return re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", path.name.lower())
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    with COMPRESSIONS[path.suffix.lower()](path) if is_compressed(path) else path.open("rb") as stream:
+    with opener(path) if (opener := _opener(path)) else path.open("rb") as stream:
         yield stream
+
+
+def read_text(path: Path) -> bytes:
+    """The whole file without a byte-order mark, with a newline alone at the end of every line."""
+    text = read_bytes(path).removeprefix(BYTE_ORDER_MARK)
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text if text.endswith(b"\n") else text + b"\n"
 
 
 def read_bytes(path: Path) -> bytes:

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from cachefit.data.contents import Contents, DataError, Matrix
-from cachefit.data.streams import open_bytes, plain_name, read_array
+from cachefit.data.contents import Contents, DataError
+from cachefit.data.streams import open_bytes, read_array
 
-FILE_NAME = r"(^|[-._])idx\d*([-._]\w+)?$|-ubyte$"
+FILE_NAME = r"\.idx\d?$|[-._]ubyte$"
+SIGNATURE = rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]"
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def read(path: Path) -> Contents:
     with open_bytes(path) as stream:
         magic = stream.read(4)
-        if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _DTYPES or not 1 <= magic[3] <= 8:
+        if not re.match(SIGNATURE, magic):
             raise DataError(path, f"is not an IDX file: it starts with the bytes {magic.hex(' ')}")
         sizes = stream.read(4 * magic[3])
         if len(sizes) < 4 * magic[3]:

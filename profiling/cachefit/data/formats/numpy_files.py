@@ -69,7 +69,7 @@ def _read_member(stream: IO[bytes], path: Path) -> Matrix:
 
 
 def _load_sparse(path: Path, arrays: dict[str, Matrix]) -> Matrix:
-    """The matrix of `scipy.sparse.save_npz`. SciPy's own loader leaves indices unchecked, and crashes later."""
+    """The matrix of `scipy.sparse.save_npz`. SciPy's loader leaves the indices unchecked."""
     from scipy import sparse
 
     layout, shape = str(arrays["format"].astype(str)), tuple(arrays["shape"].tolist())

@@ -1,0 +1,57 @@
+"""CSV, TSV and columns between spaces, through Polars."""
+
+import csv
+import io
+from pathlib import Path
+
+import polars as pl
+
+from cachefit.data.contents import DataError
+from cachefit.data.formats.layout import Layout, find_layout
+from cachefit.data.limits import check_table
+from cachefit.data.streams import read_text
+from cachefit.data.table import Table
+
+
+def read(path: Path) -> Table:
+    text = read_text(path)
+    layout = find_layout(path, text)
+    check_table(path, text.count(b"\n"), layout.width)
+    separator, body = layout.separator, memoryview(text)[layout.offset :]
+    if separator == " ":
+        separator, body = "\t", memoryview(b"".join(b"\t".join(line.split()) + b"\n" for line in io.BytesIO(body)))
+    # A header of our own tells Polars the width, even if the first row is empty.
+    text = b"".join([separator.join(map(str, range(layout.width))).encode(), b"\n", body])
+    del body
+    try:
+        frame = _parse(text, separator, layout)
+    except pl.exceptions.PolarsError as error:
+        _check_rows(path, text, separator, layout)
+        raise DataError(path, f"cannot be read as a table: {str(error).splitlines()[0]}") from error
+    # Polars pads a short row, so a file that was cut off would pass for one with an empty last cell.
+    if frame[:, -1].has_nulls() and text.count(separator.encode()) != (layout.width - 1) * (len(frame) + 1):
+        _check_rows(path, text, separator, layout)
+    return Table(path, frame, layout.names, layout.first_row, commas_are_decimal=separator == ";", notes=layout.notes)
+
+
+def _parse(text: bytes, separator: str, layout: Layout) -> pl.DataFrame:
+    """Plain numbers are parsed at once. A file with anything else among them is left as text for `Table`."""
+    plain = {str(column): pl.Float64 if column in layout.numeric else pl.String for column in range(layout.width)}
+    try:
+        return pl.read_csv(text, separator=separator, schema=plain)
+    except pl.exceptions.PolarsError:
+        return pl.read_csv(text, separator=separator, infer_schema=False)
+
+
+def _check_rows(path: Path, text: bytes, separator: str, layout: Layout) -> None:
+    """Name the first row that is not UTF-8, is badly quoted or has another width; Polars gives no place."""
+    number = layout.first_row - 1
+    try:
+        for cells in csv.reader(map(bytes.decode, io.BytesIO(text)), delimiter=separator, strict=True):
+            if len(cells) > layout.width or (len(cells) < layout.width and "".join(cells).strip()):
+                raise DataError(path, f"row {number} has {len(cells)} cell(s), and the table {layout.width} columns")
+            number += 1
+    except UnicodeError:
+        raise DataError(path, f"row {number} is not UTF-8 text; save the file as UTF-8") from None
+    except csv.Error as error:
+        raise DataError(path, f"row {number} has a quotation mark that does not close its cell ({error})") from None

@@ -1,0 +1,24 @@
+"""Parquet tables, through Polars."""
+
+import io
+from pathlib import Path
+
+import polars as pl
+
+from cachefit.data.contents import DataError
+from cachefit.data.limits import check_table
+from cachefit.data.streams import read_bytes
+from cachefit.data.table import Table
+
+
+def read(path: Path) -> Table:
+    # Given a path, Polars would expand wildcards in it.
+    stored = read_bytes(path)
+    try:
+        scan = pl.scan_parquet(io.BytesIO(stored))
+        names = [name for name in scan.collect_schema() if not name.startswith("__index_level_")]
+        check_table(path, scan.select(pl.len()).collect().item(), len(names))
+        frame = scan.select(pl.nth(range(len(names)))).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise DataError(path, f"cannot be read as Parquet: {str(error).splitlines()[0]}") from error
+    return Table(path, frame, names)
