@@ -108,9 +108,9 @@ def mark_capacities(axes: Axes, capacities: Iterable[Capacity], bytes_per_unit: 
         if capacity.effective:
             axes.axvspan(effective, listed, color=_MARK_COLOUR, alpha=0.12, lw=0, zorder=0)
             axes.axvline(effective, color=INK, lw=1.1, ls=":", zorder=1, label="effective size, by timing")
-        place, text = listed, f"{clipped(capacity.name)} {size(capacity.listed)}"
+        place, text = listed, f"{clipped(capacity.name)}: {size(capacity.listed)}"
         if not low <= listed <= high:
-            place, text = effective, f"{clipped(capacity.name)}, effective"
+            place, text = effective, f"{clipped(capacity.name)}: {size(capacity.effective)} effective"
         half = _half_width(axes, text)
         centre = min(max(_across(axes, place), half), 1 - half + 0.02)
         tier = int(centre - half < edges[0])
@@ -127,7 +127,9 @@ def mark_capacities(axes: Axes, capacities: Iterable[Capacity], bytes_per_unit: 
             color=MUTED,
         )
     axes.set_xlim(low, high)
-    axes.set_title(axes.get_title("left"), pad=27 if edges[1] > -math.inf else 18)
+    if edges[0] > -math.inf:
+        for each in axes.figure.axes:
+            each.set_title(each.get_title("left"), pad=27 if edges[1] > -math.inf else 18)
 
 
 def scale_values(axes: Axes, values: Iterable[float | None], unit: Unit) -> None:

@@ -31,6 +31,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titlesize": 10.5,
     "axes.titleweight": "bold",
+    "figure.constrained_layout.wspace": 0.06,
     "font.size": 9.5,
     "grid.color": FAINT,
     "legend.fontsize": 9,

@@ -7,14 +7,15 @@ import msgspec
 
 from cachefit.decoding import convert
 from cachefit.files import write_atomically
+from cachefit.report.readings import row_label
 from cachefit.report.schema import FORMAT, Program, Report, Row
+from cachefit.report.tables import printable
 from cachefit.results import Unavailable
 
 REPORT_FILE, CSV_FILE, PAGE_FILE = REPORT_FILES = ("report.json", "report.csv", "report.html")
 MAX_BYTES = 64 << 20
-# Beyond these no figure is real, and ratios of figures could overflow.
-_LARGEST = 1e30
-_SHORTEST_SECONDS = 1e-15
+# Beyond this, or its inverse, no figure is real, and ratios of figures could overflow.
+_LARGEST = 1e40
 
 
 def write_report(report: Report, folder: str | os.PathLike[str]) -> Path:
@@ -64,28 +65,42 @@ def _decode(plain: object) -> Report:
         raise ValueError(
             f"report format {plain['format']} is newer than this cachefit reads ({FORMAT}); upgrade it"
         )
+    _check_magnitudes(plain, "$")
     report: Report = convert(plain, Report)
     if report.format < 1 or not report.rows:
         raise ValueError(
             "damaged report: " + ("it has no rows" if not report.rows else "its format is below 1")
         )
+    if len(set(map(row_label, report.rows))) < len(report.rows):
+        raise ValueError("damaged report: two of its rows are for the same point of the sweep")
     for index, row in enumerate(report.rows):
         if problem := _row_problem(row, isinstance(report.workload, Program)):
             raise ValueError(f"damaged report: {problem} - at `$.rows[{index}]`")
     return report
 
 
+def _check_magnitudes(plain: object, place: str) -> None:
+    if isinstance(plain, dict):
+        for key, value in plain.items():
+            _check_magnitudes(value, f"{place}.{key}")
+    elif isinstance(plain, list):
+        for value in plain:
+            _check_magnitudes(value, f"{place}[...]")
+    elif isinstance(plain, int | float) and plain and not 1 / _LARGEST < abs(plain) < _LARGEST:
+        raise ValueError(f"damaged report: a number is out of range - at `{printable(place)}`")
+
+
 def _row_problem(row: Row, of_program: bool) -> str | None:
-    if not of_program and (row.window is None or not 0 <= row.window < _LARGEST):
-        return "the window is missing or out of range"
+    if not of_program and (row.window is None or row.window < 0):
+        return "the window is missing or negative"
     counts = [count for count in row.perf.measured.events.values() if count is not None]
     for side in (row.cachegrind.predicted, row.cachegrind.measured):
         if not isinstance(side, Unavailable):
             counts += [side.data_refs, side.d1_misses, side.ll_misses]
-    if not all(abs(count) < _LARGEST for count in counts) or min(counts, default=0) < 0:
-        return "a count is negative or out of range"
+    if min(counts, default=0) < 0:
+        return "a count is negative"
     if not isinstance(timed := row.time.measured, Unavailable):
         times = (timed.step_seconds, *timed.samples, *timed.reference_samples)
-        if not all(_SHORTEST_SECONDS < time < _LARGEST for time in times):
-            return "a time is zero, negative or out of range"
+        if min(times) <= 0:
+            return "a time is zero or negative"
     return None

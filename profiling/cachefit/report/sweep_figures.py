@@ -25,6 +25,7 @@ PREDICTED, MEASURED, FITTING = PALETTE[:3]
 # A cache's size is marked if it lies within this factor of the largest window.
 _MARK_REACH = 8
 _MOST_CURVES = 8
+_TIME_COLOURS = ("#a9b3c1", PALETTE[5], PALETTE[2], PALETTE[4], PALETTE[3], PALETTE[7])
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ def time_figure(report: Report) -> Figure | None:
         return None
     parts = [time_parts(row) for row in report.rows]
     axis = SweepAxis.of(report.rows)
-    with drawing(1, 1 + any(parts), height=3.7) as (figure, (axes, *others)):
+    with drawing(1, 1 + any(parts), height=4) as (figure, (axes, *others)):
         samples = [
             (axis.places[row_label(row)], sample)
             for row in report.rows
@@ -171,11 +172,11 @@ def time_figure(report: Report) -> Figure | None:
             axes.plot(
                 places, times, "_", color=MEASURED, alpha=0.45, ms=6, mew=0.8, zorder=2, label="each sample"
             )
-        _draw_panel(axes, report, panel, _host_capacities(report))
         for right in others:
-            colours = (MUTED, *PALETTE[3:], *PALETTE[:3])
-            _draw_shares(right, report, "Where the predicted time goes", parts, seconds, colours)
-        shared_legend(figure, columns=5)
+            _draw_shares(right, report, "Where the predicted time goes", parts, seconds, _TIME_COLOURS)
+        _draw_panel(axes, report, panel, _host_capacities(report))
+        for each in figure.axes:
+            each.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3, columnspacing=1.2)
     return figure
 
 

@@ -17,9 +17,8 @@ _TOP_FUNCTIONS = 8
 
 def misses_table(report: Report) -> Table | None:
     def per_new_row(row: Row, side: str) -> str:
-        return count(
-            readings.per_new_row(report, readings.count_of(getattr(row.cachegrind, side), "ll_misses"))
-        )
+        misses = readings.per_new_row(report, readings.count_of(getattr(row.cachegrind, side), "ll_misses"))
+        return MISSING if misses is None else significant(misses)
 
     return _table(
         report,

@@ -17,7 +17,8 @@ _GAP = 2
 _TERMINAL_STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "muted": "dim"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$]")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# What a spreadsheet would run. A plain negative number is safe, and stays a number.
+_FORMULA = re.compile(r" *(?!-[0-9.]+(e[-+]?[0-9]+)?\Z)[-=+@\t\r]")
 
 
 @dataclass(frozen=True)
@@ -144,4 +145,4 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
 
 
 def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
