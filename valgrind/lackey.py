@@ -2,6 +2,7 @@
 
 import io
 import os
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -48,7 +49,9 @@ def trace(command: Sequence[str]) -> Iterator[io.BufferedReader]:
     with io.FileIO(reading) as source, io.FileIO(writing, "w") as sink:
         operand = tools.operand(list(command))
         lackey = [*tools.command_for("lackey"), *OPTIONS, f"--log-fd={writing}", *operand]
-        with processes.started(lackey, stdout=STDERR, pass_fds=[writing]) as process:
+        # The command is outside the foreground process group, so it cannot read from a terminal.
+        stdin = subprocess.DEVNULL if os.isatty(0) else None
+        with processes.started(lackey, stdin=stdin, stdout=STDERR, pass_fds=[writing]) as process:
             sink.close()
             pipe = _Pipe(source)
             yield io.BufferedReader(pipe)

@@ -47,8 +47,9 @@ def started(
     If this process is killed, the folder ``scratch`` is removed too.
     """
     guarded = [sys.executable, "-I", "-S", str(GUARD), str(os.getpid()), str(scratch or ""), *command]
-    # In a session of its own, the guard survives a signal sent to our whole process group.
-    with subprocess.Popen(guarded, start_new_session=True, **options) as process:
+    # In a group of its own, the guard survives a signal sent to all of ours. A session of its own would also
+    # be scheduled apart, whatever our niceness.
+    with subprocess.Popen(guarded, process_group=0, **options) as process:
         try:
             yield process
         finally:

@@ -11,6 +11,7 @@ from valgrind.geometry import Cache, Geometry
 Counts = dict[str, int]
 
 MAX_EVENTS = 256
+MAX_COUNT = 1 << 64
 CACHE = re.compile(r"(I1|D1|LL|L2) cache:\s*(\d+) B, (\d+) B, (?:(\d+)-way|direct-mapped)")
 COMPRESSED_NAME = re.compile(r"\((\d+)\)(?: (.*))?")
 SETTING = re.compile(r"([a-z]+)([=:])\s*(.*)")
@@ -61,6 +62,7 @@ def add_counts(all_counts: Iterable[Counts], events: Iterable[str]) -> Counts:
 class _Parser:
     def __init__(self) -> None:
         self.profile = Profile()
+        self.command_lines: list[str] = []
         self.events: list[str] = []
         self.caches: dict[str, Cache] = {}
         self.names: dict[str, str] = {}
@@ -76,7 +78,7 @@ class _Parser:
         if self.events and line[:1] in COST_STARTS:
             self.add_cost(line)
         elif self.in_command(line):
-            self.profile.command = f"{self.profile.command}\n{line}"
+            self.command_lines.append(line)
         elif setting := SETTING.fullmatch(line):
             key, mark, value = setting.groups()
             (self.set_position if mark == "=" else self.set_header)(key, value)
@@ -85,7 +87,7 @@ class _Parser:
 
     def in_command(self, line: str) -> bool:
         """Cachegrind does not quote the newlines in a command's arguments."""
-        started = self.profile.kind == "cachegrind" and self.profile.command is not None
+        started = self.profile.kind == "cachegrind" and bool(self.command_lines)
         return started and not self.events and not line.startswith("events:")
 
     def add_cost(self, line: str) -> None:
@@ -132,7 +134,7 @@ class _Parser:
         if key == "creator" and value.startswith("callgrind"):
             self.closing = "totals"
         elif key == "cmd":
-            self.profile.command = value
+            self.command_lines = [value]
         elif key == "positions":
             self.positions = len(value.split())
         elif key == "desc" and (cache := CACHE.match(value)):
@@ -156,7 +158,10 @@ class _Parser:
             raise ValueError("there is no events: line, so the profile is cut short")
         if self.closing and self.stated is None:
             raise ValueError(f"there is no closing {self.closing}: line, so the profile is cut short")
+        if any(abs(count) >= MAX_COUNT for own in self.costs.values() for count in own):
+            raise ValueError("a count is out of range")
         profile = self.profile
+        profile.command = "\n".join(self.command_lines).strip() or None
         profile.functions = {
             name: dict(zip(self.events, own, strict=True)) for name, own in self.costs.items()
         }

@@ -1,5 +1,37 @@
+"""``cachefit show``."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from cachefit.cli.output import JsonOption, console, print_json
+
+
+def show(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file, or a report's folder.")],
+    functions: Annotated[int, typer.Option(min=0, help="How many of a profile's functions to list.")] = 15,
+    sort: Annotated[
+        str | None, typer.Option(metavar="EVENT", help="Rank functions by this event, not by misses.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Print a report, a Cachegrind or Callgrind profile, or the output of perf stat."""
+    from cachefit.measure.counter_files import is_report, read_counter_file
+
+    if is_report(file):
+        from cachefit.report.storage import read_report
+        from cachefit.report.terminal import print_report
+
+        report = read_report(file)
+        return print_json(report) if json else print_report(report, console())
+    counters = read_counter_file(file)
+    if json:
+        return print_json(counters)
+    from cachefit.measure.counter_display import print_counters
+
+    return print_counters(counters, console(), functions, sort)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(show)

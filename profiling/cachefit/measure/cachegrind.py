@@ -1,6 +1,5 @@
 """Counts a trainer's steps, or a user's command, under Cachegrind."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 
 TRAINER_SYMBOL = "swsgd"
 LISTED_FUNCTIONS = 12
-# The environment lies on the stack, so its size moves the counts. These are all that the worker may need.
-KEPT_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "VALGRIND_LIB")
 ZERO = dict.fromkeys(EVENTS, 0)
 
 
@@ -50,14 +47,12 @@ def measure_steps(
     version, variant = tools.version(), valgrind_variant()
     if version is None:
         return missing_valgrind()
-    environment = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
-    environment |= {"PATH": os.defpath, "LC_ALL": "C", "PYTHONHASHSEED": "0"}
     with processes.scratch_folder() as scratch:
         job |= jobs.training_job(problem, [settings], variant, 2 * geometry.nearest().LL.size, scratch)
-        command = jobs.worker_command("under_cachegrind", job, scratch, bare=True)
-        run = cachegrind.run(
-            command, geometry, name="the trainer", scratch=scratch, timeout=timeout, env=environment
-        )
+        with jobs.bare_worker("under_cachegrind", job, scratch) as (command, options):
+            run = cachegrind.run(
+                command, geometry, name="the trainer", scratch=scratch, timeout=timeout, **options
+            )
         jobs.worker_result(scratch, "the trainer under Cachegrind", run.stderr)
     return _measurement(_counted_region(run), steps, geometry, version, variant, [])
 

@@ -1,16 +1,16 @@
 """Prepares jobs for the measured process, and collects their results."""
 
 import dataclasses
+import importlib.util
 import marshal
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import cachefit
 import memsim
-import swsgd
-import valgrind
 from valgrind.processes import ProcessError, check_command
 
 if TYPE_CHECKING:
@@ -21,9 +21,10 @@ Job = dict[str, Any]
 # The job says where the packages are, since a bare interpreter would not find them. Only this package
 # writes job and result files, in a private folder, and marshal is the one format that needs no import.
 BOOTSTRAP = (
-    "import marshal, sys; job = marshal.load(open(sys.argv[1], 'rb')); sys.path += job['roots']; "
-    "from cachefit.measure.worker import main; main(job, sys.argv[2])"
+    "import marshal, sys; job = marshal.load(open(sys.argv[1] + '/job', 'rb')); sys.path += job['roots']; "
+    "from cachefit.measure.worker import main; main(job, sys.argv[1])"
 )
+NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "VALGRIND_LIB")
 
 
 def training_job(
@@ -31,7 +32,6 @@ def training_job(
 ) -> Job:
     problem.save(scratch / "problem")
     return {
-        "problem": str(scratch / "problem"),
         "settings": [
             {name: _plain(value) for name, value in dataclasses.asdict(s).items()} for s in settings
         ],
@@ -63,14 +63,38 @@ def host_flush_bytes(cpu: int) -> int:
     return 2 * memsim.host(cpu).data_levels[-1].size
 
 
-def worker_command(entry: str, job: Job, scratch: Path, *, bare: bool = False) -> list[str]:
-    """The command that runs ``entry`` of the worker on this job. A bare one has no installed packages."""
-    packages = (swsgd, cachefit, valgrind, memsim)
-    roots = list(dict.fromkeys(str(Path(package.__path__[0]).parent) for package in packages))
-    (scratch / "job").write_bytes(marshal.dumps({**job, "entry": entry, "roots": roots}))
+def worker_command(entry: str, job: Job, scratch: Path) -> list[str]:
+    """The command that runs ``entry`` of the worker on this job."""
+    _write(entry, job, scratch)
+    return [sys.executable, "-P", "-c", BOOTSTRAP, str(scratch)]
+
+
+@contextmanager
+def bare_worker(entry: str, job: Job, scratch: Path) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """A command and its process options, for a worker that starts fast and alike every time.
+
+    The length of any path or variable that it saw would move its stack and heap, and so its simulated
+    counts. It therefore reaches ``scratch`` through a descriptor, and gets a fixed environment.
+    """
+    _write(entry, job, scratch)
+    environment = {name: os.environ[name] for name in NEEDED_VARIABLES if name in os.environ}
+    environment |= {"PATH": os.defpath, "LC_ALL": "C", "PYTHONHASHSEED": "0"}
+    descriptor = os.open(scratch, os.O_RDONLY)
+    try:
+        folder = f"/proc/self/fd/{descriptor}".ljust(24, "/")
+        command = [sys.executable, "-P", "-S", "-B", "-c", BOOTSTRAP, folder]
+        yield command, {"env": environment, "cwd": "/", "pass_fds": [descriptor]}
+    finally:
+        os.close(descriptor)
+
+
+def _write(entry: str, job: Job, scratch: Path) -> None:
+    # The trainer imports NumPy only to explain a failure.
+    packages = filter(None, map(importlib.util.find_spec, ("swsgd", "cachefit", "numpy")))
+    roots = list(dict.fromkeys(str(Path(str(package.origin)).parents[1]) for package in packages))
+    # Version 2 writes equal jobs as equal bytes; later ones depend on reference counts.
+    (scratch / "job").write_bytes(marshal.dumps({**job, "entry": entry, "roots": roots}, 2))
     (scratch / "result").unlink(missing_ok=True)
-    options = ["-P", "-S", "-B"] if bare else ["-P"]
-    return [sys.executable, *options, "-c", BOOTSTRAP, str(scratch / "job"), str(scratch / "result")]
 
 
 def worker_result(scratch: Path, name: str, stderr: str) -> Any:

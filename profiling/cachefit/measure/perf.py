@@ -26,6 +26,7 @@ CORE_EVENTS = ("cycles", "instructions")
 EVENTS_PER_RUN = 3
 PROBE_SECONDS = 120
 CONTROL_CHATTER = re.compile(r"Events (en|dis)abled\n?")
+UBUNTU_TOOLS = Path("/usr/lib/linux-tools")
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 NO_COUNTERS = (
     "The kernel offers no hardware cache counters here, as in most virtual machines. "
@@ -91,7 +92,7 @@ def _check(
 
 def _find_perf() -> tuple[str | None, str | None]:
     """Ubuntu's perf is a wrapper that refuses a kernel it has no package for; the others' binaries work."""
-    for program in filter(None, [shutil.which("perf"), *sorted(Path("/usr/lib/linux-tools").glob("*/perf"))]):
+    for program in filter(None, [shutil.which("perf"), *sorted(UBUNTU_TOOLS.glob("*/perf"))]):
         if version := processes.version_of(str(program)):
             return str(program), version.removeprefix("perf version ")
     return None, None

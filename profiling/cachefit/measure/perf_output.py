@@ -9,6 +9,7 @@ from decimal import Decimal
 import msgspec
 
 from cachefit.measure.results import CounterFile
+from valgrind.profiles import MAX_COUNT
 
 LONGEST_ROW = 1024
 MISSING = r"<not (?:counted|supported)>"
@@ -85,6 +86,8 @@ class _Reader:
             if self.in_table and self.rows and (running := HUMAN_RUNNING.search(line)):
                 self.rows[-1].running = _share(running[1])
         elif row := self.row(line):
+            if isinstance(row.value, Decimal) and row.value >= MAX_COUNT:
+                raise ValueError(f"the count of {row.event} is out of range")
             self.rows.append(row)
         elif self.rows and line and self.elapsed is None and not line.startswith(("{", ",", ";")):
             if not whole_line.endswith("\n"):

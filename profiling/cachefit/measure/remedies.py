@@ -1,8 +1,12 @@
 """The command that installs a missing tool on this system."""
 
-import platform
+import re
 import shutil
+from pathlib import Path
 
+from cachefit.measure.machine import read_text
+
+OS_RELEASE = Path("/etc/os-release")
 INSTALLERS = {
     "apt-get": "apt-get install",
     "dnf": "dnf install",
@@ -21,5 +25,6 @@ def install_command(tool: str) -> str:
         return conda
     package = tool
     if (tool, manager) == ("perf", "apt-get"):
-        package = "linux-tools-$(uname -r)" if "ubuntu" in platform.version().lower() else "linux-perf"
+        ubuntu = re.search(r"^ID(_LIKE)?=.*ubuntu", read_text(OS_RELEASE) or "", re.MULTILINE)
+        package = "linux-tools-generic" if ubuntu else "linux-perf"
     return f"sudo {INSTALLERS[manager]} {package} (or, without root: {conda})"

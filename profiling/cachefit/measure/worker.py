@@ -90,14 +90,14 @@ def under_timer(job: Job) -> object:
     return time_rounds(build(job), job)
 
 
-def main(job: Job, result_path: str) -> None:
+def main(job: Job, folder: str) -> None:
     """Writing the result confirms that the job finished, which perf's exit status does not."""
     import marshal
 
     try:
-        result = globals()[job["entry"]](job)
+        result = globals()[job["entry"]]({**job, "problem": f"{folder}/problem"})
     except (ArithmeticError, MemoryError, OSError, ValueError) as error:
         sys.exit(f"{type(error).__name__}: {error}")
-    with open(result_path, "wb") as file:  # noqa: PTH123
+    with open(f"{folder}/result", "wb") as file:  # noqa: PTH123
         marshal.dump(result, file)
     os._exit(0)

@@ -1,0 +1,72 @@
+"""What this node is, what can be measured on it, and the remedy for what cannot."""
+
+from collections.abc import Callable
+
+import msgspec
+
+import memsim
+import valgrind.cachegrind
+from cachefit.measure import cachegrind, calibration, machine, perf
+from cachefit.measure.results import Machine, PerfSupport
+from cachefit.predict.results import Calibration, LevelSpeed
+from cachefit.results import Unavailable
+from swsgd.variants import choose_variant
+from valgrind import tools
+from valgrind.geometry import Geometry
+from valgrind.processes import ProcessError
+
+
+class CachegrindSupport(msgspec.Struct, frozen=True):
+    version: str
+    geometry: Geometry
+    notes: list[str]
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    """``caches`` are as Linux lists them; ``effective`` is what timing found, with memory last."""
+
+    machine: Machine
+    caches: memsim.Hierarchy
+    effective: list[LevelSpeed] | Unavailable
+    ranks: int
+    variant: str
+    cachegrind: CachegrindSupport | Unavailable
+    perf: PerfSupport
+
+
+def diagnose(
+    cpu: int | None = None,
+    ranks: int = 1,
+    *,
+    calibrate: bool = True,
+    progress: Callable[[str, float, float], None] | None = None,
+) -> Diagnosis:
+    """Try each tool for real. Without ``calibrate``, effective sizes come only from a stored calibration."""
+    node = machine.describe(cpu)
+    caches = memsim.host(node.cpu)
+    timed: Calibration | None
+    if calibrate:
+        timed = calibration.calibrate(node.cpu, ranks, progress=progress)
+    else:
+        timed = calibration.stored_calibration(node.cpu, ranks)
+    uncalibrated = Unavailable("This CPU is not calibrated yet: run cachefit doctor without --no-calibrate.")
+    return Diagnosis(
+        machine=node,
+        caches=caches,
+        effective=timed.levels if timed else uncalibrated,
+        ranks=ranks,
+        variant=choose_variant(),
+        cachegrind=_try_cachegrind(cachegrind.geometry_of(caches)),
+        perf=perf.probe(node.cpu),
+    )
+
+
+def _try_cachegrind(geometry: Geometry) -> CachegrindSupport | Unavailable:
+    version = tools.version()
+    if version is None:
+        return cachegrind.missing_valgrind()
+    try:
+        valgrind.cachegrind.run(["true"], geometry, timeout=60)
+    except ProcessError as error:
+        return Unavailable(f"Valgrind {version} does not work here; a newer one may. {error}")
+    return CachegrindSupport(version, geometry.nearest(), geometry.substitutions())
