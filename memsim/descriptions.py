@@ -89,6 +89,8 @@ def _normalised(table: dict[str, Any], record: type[msgspec.Struct]) -> dict[str
         if key in result:
             raise ValueError(f"key {key!r} is given twice")
         if isinstance(value, str):
-            value = parse_size(value) if key in _SIZE_KEYS else value.lower() if key in _CHOICE_KEYS else value
+            value = (
+                parse_size(value) if key in _SIZE_KEYS else value.lower() if key in _CHOICE_KEYS else value
+            )
         result[key] = value
     return result

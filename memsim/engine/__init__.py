@@ -1,0 +1,1 @@
+"""The compiled simulator, built once for each instruction set from the same parts."""

@@ -1,0 +1,216 @@
+# LRU stack distances: how many other lines were touched since a line's last touch.
+#
+# Each touch takes the next stamp, and turns the line's old stamp into a hole. The distance is the number of
+# stamps since the old one, less the holes among them, which a bitmap under a 16-ary tree counts. When the
+# stamps run out, the live ones are renumbered, so memory follows the footprint and not the trace's length.
+
+cdef enum:
+    GROUP_LINES = 8  # neighbouring lines share a hash slot, so that a sweep reads the table in order
+    FANOUT = 16
+    MAX_DEPTH = 7
+
+cdef extern from *:
+    const uint32_t COLD "UINT32_MAX"  # the distance of a first touch
+
+cdef struct Group:
+    uint64_t key  # line // GROUP_LINES + 1; 0 in a free slot
+    uint32_t stamps[GROUP_LINES]  # 0 for a line never touched
+
+cdef struct Stack:
+    Group *groups
+    int slot_bits
+    uint64_t groups_used, lines, now, capacity, last_line
+    uint64_t *holes
+    uint32_t *tree  # for each node and child, the holes under that node's later children
+    uint64_t tree_starts[MAX_DEPTH + 1]
+    int depth
+    bint out_of_memory
+
+
+cdef inline Group *home_slot(Stack *stack, uint64_t key) noexcept nogil:
+    return stack.groups + (key * GOLDEN >> (64 - stack.slot_bits))
+
+
+cdef inline Group *find_slot(Stack *stack, uint64_t key) noexcept nogil:
+    cdef Group *group = home_slot(stack, key)
+    while group.key != key and group.key != 0:
+        group = stack.groups + ((group - stack.groups + 1) & ((ONE << stack.slot_bits) - 1))
+    return group
+
+
+cdef bint grow_table(Stack *stack) noexcept nogil:
+    cdef Group *old = stack.groups
+    cdef uint64_t slot, old_slots = ONE << stack.slot_bits if old else 0
+    cdef int bits = stack.slot_bits + 1 if old else 11
+    cdef Group *groups = <Group *>calloc(ONE << bits, sizeof(Group))
+    if not groups:
+        return False
+    stack.groups, stack.slot_bits = groups, bits
+    for slot in range(old_slots):
+        if old[slot].key:
+            find_slot(stack, old[slot].key)[0] = old[slot]
+    free(old)
+    return True
+
+
+cdef void close_holes(Stack *stack) noexcept nogil:
+    """Renumber the live stamps from 1. Overwrites the tree."""
+    cdef uint64_t word, slot, stamp, holes = 0
+    cdef int line
+    cdef uint32_t *holes_before = stack.tree
+    for word in range(stack.capacity >> 6):
+        holes_before[word] = holes
+        holes += count_bits(stack.holes[word])
+    for slot in range(ONE << stack.slot_bits):
+        if stack.groups[slot].key:
+            for line in range(GROUP_LINES):
+                stamp = stack.groups[slot].stamps[line]
+                holes = count_bits(stack.holes[stamp >> 6] & ((ONE << (stamp & 63)) - 1))
+                stack.groups[slot].stamps[line] = stamp - holes_before[stamp >> 6] - holes
+
+
+cdef bint renew_stamps(Stack *stack) noexcept nogil:
+    cdef uint64_t entries, capacity = 1 << 14
+    if stack.holes:
+        close_holes(stack)
+    while capacity < 8 * stack.lines:
+        capacity *= 2
+    if capacity > UINT32_MAX:
+        return False
+    stack.now, stack.capacity, stack.depth = stack.lines, capacity, 0
+    entries = capacity >> 6
+    while entries > 1:
+        entries = (entries + FANOUT - 1) // FANOUT
+        stack.tree_starts[stack.depth + 1] = stack.tree_starts[stack.depth] + entries * FANOUT
+        stack.depth += 1
+    free(stack.holes)
+    free(stack.tree)
+    stack.holes = <uint64_t *>calloc(capacity >> 6, sizeof(uint64_t))
+    stack.tree = <uint32_t *>calloc(stack.tree_starts[stack.depth], sizeof(uint32_t))
+    return stack.holes != NULL and stack.tree != NULL
+
+
+cdef inline bint reserve_touches(Stack *stack, uint64_t count) noexcept nogil:
+    """Make room for up to BLOCK touches. A failure is remembered, for the caller to raise."""
+    if 2 * (stack.groups_used + count) > ONE << stack.slot_bits and not stack.out_of_memory:
+        stack.out_of_memory = not grow_table(stack)
+    if stack.now + count >= stack.capacity and not stack.out_of_memory:
+        stack.out_of_memory = not renew_stamps(stack)
+    return not stack.out_of_memory
+
+
+cdef inline uint32_t restamp(Stack *stack, uint64_t line, uint32_t now) noexcept nogil:
+    """Give a line a new stamp, and return its old one."""
+    cdef uint64_t key = line // GROUP_LINES + 1
+    cdef Group *group = find_slot(stack, key)
+    cdef uint32_t old = group.stamps[line % GROUP_LINES]
+    if not group.key:
+        group.key = key
+        stack.groups_used += 1
+    group.stamps[line % GROUP_LINES] = now
+    return old
+
+
+cdef inline uint32_t retire(Stack *stack, uint32_t stamp, uint32_t now) noexcept nogil:
+    """Turn an old stamp into a hole, and return the number of live stamps between it and `now`."""
+    cdef uint64_t index = stamp >> 6
+    cdef uint32_t holes
+    cdef uint32_t *node
+    cdef int64_t depth, lane, child
+    if stamp == 0:
+        stack.lines += 1
+        return COLD
+    holes = count_bits(stack.holes[index] >> (stamp & 63))
+    stack.holes[index] |= ONE << (stamp & 63)
+    for depth in range(stack.depth):
+        child = index % FANOUT
+        node = stack.tree + stack.tree_starts[depth] + index - child
+        holes += node[child]
+        for lane in range(FANOUT // LANES):
+            store(node + lane * LANES, load(node + lane * LANES) - first_lanes(child - lane * LANES))
+        index //= FANOUT
+    return now - stamp - 1 - holes
+
+
+cdef uint32_t stack_distance(Stack *stack, uint64_t line) noexcept nogil:
+    if stack.lines and line == stack.last_line:
+        return 0
+    if not reserve_touches(stack, 1):
+        return COLD
+    stack.now += 1
+    stack.last_line = line
+    return retire(stack, restamp(stack, line, stack.now), stack.now)
+
+
+cdef void *duplicate(const void *source, size_t size, bint *failed) noexcept nogil:
+    cdef void *copy = malloc(size) if source else NULL
+    if copy:
+        memcpy(copy, source, size)
+    elif source:
+        failed[0] = True
+    return copy
+
+
+cdef void copy_stack(Stack *copy, Stack *stack) noexcept nogil:
+    cdef bint *failed = &copy.out_of_memory
+    copy[0] = stack[0]
+    copy.groups = <Group *>duplicate(stack.groups, sizeof(Group) << stack.slot_bits, failed)
+    copy.holes = <uint64_t *>duplicate(stack.holes, stack.capacity >> 3, failed)
+    copy.tree = <uint32_t *>duplicate(stack.tree, stack.tree_starts[stack.depth] * sizeof(uint32_t), failed)
+
+
+cdef void free_stack(Stack *stack) noexcept nogil:
+    free(stack.groups)
+    free(stack.holes)
+    free(stack.tree)
+
+
+cdef struct Curve:
+    Stack stack
+    int line_shift
+    uint64_t cold, length
+    uint64_t *histogram  # touches at each distance
+
+
+cdef bint widen_histogram(Curve *curve) noexcept nogil:
+    cdef uint64_t length = 2 * (curve.stack.lines + BLOCK)
+    cdef uint64_t *histogram = <uint64_t *>calloc(length, sizeof(uint64_t))
+    if not histogram:
+        curve.stack.out_of_memory = True
+        return False
+    if curve.histogram:
+        memcpy(histogram, curve.histogram, curve.length * sizeof(uint64_t))
+    free(curve.histogram)
+    curve.histogram, curve.length = histogram, length
+    return True
+
+
+cdef void extend_curve(Curve *curve, const uint64_t *addresses, int64_t count) noexcept nogil:
+    """Add a block of touches. Each pass is a short loop, so that its own cache misses overlap."""
+    cdef Stack *stack = &curve.stack
+    cdef uint64_t lines[BLOCK + 1]
+    cdef uint32_t found[BLOCK]
+    cdef uint64_t line, previous = stack.last_line if stack.lines else ~(addresses[0] >> curve.line_shift)
+    cdef int64_t i, changes = 0
+    if not reserve_touches(stack, count):
+        return
+    if stack.lines + count > curve.length and not widen_histogram(curve):
+        return
+    for i in range(count):
+        line = addresses[i] >> curve.line_shift
+        lines[changes] = line
+        changes += line != previous
+        previous = line
+    stack.last_line = previous
+    curve.histogram[0] += count - changes
+    for i in range(changes):
+        preload(home_slot(stack, lines[min(i + 16, changes - 1)] // GROUP_LINES + 1))
+        found[i] = restamp(stack, lines[i], stack.now + 1 + i)
+    for i in range(changes):
+        found[i] = retire(stack, found[i], stack.now + 1 + i)
+    stack.now += changes
+    for i in range(changes):
+        if found[i] == COLD:
+            curve.cold += 1
+        else:
+            curve.histogram[found[i]] += 1
