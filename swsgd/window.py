@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from swsgd.settings import MAX_ROWS, _check_whole
+from swsgd.settings import MAX_ROWS, check_whole
 
 Batch = TypeVar("Batch")
 
@@ -19,7 +19,7 @@ def sliding_window(batches: Iterable[Batch], window: int = 256) -> Iterator[Batc
     those with equally many rows. What is yielded has the same structure and may be changed in place.
     Until enough rows have arrived, the window holds all that have.
     """
-    _check_whole("window", window, 0, MAX_ROWS)
+    check_whole("window", window, 0, MAX_ROWS)
     return _slide(batches, window) if window else iter(batches)
 
 

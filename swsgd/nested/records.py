@@ -1,8 +1,8 @@
 """The settings and the results of nested training. Imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from swsgd.settings import MAX_ROWS, _check_whole
+from swsgd.settings import MAX_ROWS, check_whole
 
 MAX_REUSE = 1024
 
@@ -19,8 +19,15 @@ class Nesting:
 
     def __post_init__(self) -> None:
         if self.outer is not None:
-            _check_whole("the outer window", self.outer, 1, MAX_ROWS)
-        _check_whole("reuse", self.reuse, 1, MAX_REUSE)
+            check_whole("the outer window", self.outer, 1, MAX_ROWS)
+        check_whole("reuse", self.reuse, 1, MAX_REUSE)
+
+    @classmethod
+    def asked_for(cls, outer: int | None, reuse: int | None, always: bool = False) -> "Nesting | None":
+        """None when neither setting is given."""
+        if not always and outer is None and reuse is None:
+            return None
+        return cls(outer, 1 if reuse is None else reuse)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,18 @@ class StreamStats:
     bytes_per_step: float
     seconds: float
     waiting_seconds: float
+
+    def since(self, earlier: "StreamStats") -> "StreamStats":
+        steps, bytes_read = self.steps - earlier.steps, self.bytes_read - earlier.bytes_read
+        return replace(
+            self,
+            steps=steps,
+            rows_read=self.rows_read - earlier.rows_read,
+            bytes_read=bytes_read,
+            bytes_per_step=bytes_read / steps,
+            seconds=self.seconds - earlier.seconds,
+            waiting_seconds=self.waiting_seconds - earlier.waiting_seconds,
+        )
 
 
 @dataclass(frozen=True)

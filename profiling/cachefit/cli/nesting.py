@@ -24,6 +24,4 @@ def nesting_from(stream: bool, outer: int | None, reuse: int | None) -> Nesting 
     """None when the options ask for no outer window."""
     from swsgd.nested.records import Nesting
 
-    if not stream and outer is None and reuse is None:
-        return None
-    return Nesting(outer, 1 if reuse is None else reuse)
+    return Nesting.asked_for(outer, reuse, always=stream)

@@ -1,5 +1,70 @@
+"""``cachefit train``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from cachefit.cli.nesting import OuterOption, ReuseOption, StreamOption
+from cachefit.cli.output import JsonOption, print_json, progress_bars, warn
+from cachefit.cli.workload import with_workload
+
+if TYPE_CHECKING:
+    from cachefit.data.workload import Workload
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(train)
+
+
+def _option(metavar: str, text: str) -> object:
+    return typer.Option(metavar=metavar, help=text)
+
+
+@with_workload
+def train(
+    context: typer.Context,
+    workload: "Workload",
+    window: Annotated[int | None, _option("ROWS", "Old rows in a step.  [default: 0]")] = None,
+    epochs: Annotated[
+        int | None, _option("N", "Epochs in all, resumed ones included.  [default: 30]")
+    ] = None,
+    curve: Annotated[
+        bool, typer.Option("--curve", help="Measure the training loss after each epoch.")
+    ] = False,
+    validation: Annotated[
+        float | None, _option("SHARE", "Hold out this share of the rows, such as 0.1.")
+    ] = None,
+    patience: Annotated[
+        int | None, _option("N", "Stop after N epochs without a lower held-out loss.")
+    ] = None,
+    save: Annotated[
+        Path | None, _option("FILE", "Write the model here, during the run and at its end.")
+    ] = None,
+    resume: Annotated[Path | None, _option("FILE", "Go on from this model, with its run's options.")] = None,
+    stream: StreamOption = False,
+    outer: OuterOption = None,
+    reuse: ReuseOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Train a model, and report its loss on the whole training set and on any test set."""
+    from cachefit.suite import training
+
+    typed = {
+        name: value for name, value in context.params.items() if value is not None and value is not False
+    }
+    options = {name: value for name, value in typed.items() if name not in ("save", "resume", "json")}
+    options |= {
+        name: getattr(workload, name) for name in typed.keys() - {"window"} if hasattr(workload, name)
+    }
+    with progress_bars() as progress:
+        result = training.train(options, save, resume, progress)
+    for note in result.notes:
+        warn(note)
+    if json:
+        print_json(result)
+    else:
+        from cachefit.cli.output import console
+        from cachefit.report.training import print_training
+
+        print_training(result, console())

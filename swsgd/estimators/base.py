@@ -1,0 +1,348 @@
+"""What the classifier and the regressor share: parameters, ways to fit, and fitted attributes."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from numbers import Integral
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
+
+from swsgd.epochs import Course, EarlyStopping, History
+from swsgd.model import Description, Model
+from swsgd.model_file import read_model, write_model
+from swsgd.nested.records import Nesting
+from swsgd.nested.sources import BatchSource
+from swsgd.nested.training import NestedCourse
+from swsgd.problem import Problem
+from swsgd.settings import MAX_ROWS, Settings, check_whole
+
+Batches = Iterable[Any] | Callable[[], Iterable[Any]]
+
+# The trainer reads these in place; anything else becomes the first.
+DTYPES = (np.float32, np.float64, np.uint8, np.bool_)
+SETTING_OF_PARAMETER = {
+    "solver": "optimizer",
+    "learning_rate_init": "lr",
+    "batch_size": "batch",
+    "window": "window",
+    "alpha": "l2",
+    "momentum": "momentum",
+    "beta_1": "beta1",
+    "beta_2": "beta2",
+    "rho": "rho",
+    "epsilon": "epsilon",
+    "shuffle": "shuffle",
+}
+
+PARAMETERS = """
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int
+        The widths of the ReLU layers; ``()`` is a linear model.
+    solver : {"sgd", "momentum", "nesterov", "adagrad", "adadelta", "rmsprop", "adam"}
+    learning_rate_init : float
+        The learning rate, which stays constant.
+    batch_size, window : int
+        The new rows that a step loads, and the most recent old rows that it also uses.
+    max_iter : int
+        Epochs. Only early stopping ends training sooner.
+    alpha : float
+        ``alpha * weight`` is added to the mean gradient of every weight but the biases.
+    momentum, beta_1, beta_2, rho, epsilon : float
+        The solvers' constants, with PyTorch's meaning. None is PyTorch's default for the solver.
+    shuffle : bool
+        Whether each epoch takes the rows in a new order.
+    feature_scale : float
+        Multiplies each feature as it is loaded, so that bytes need no widened copy: 1/255 for pixels.
+    random_state : int, RandomState or None
+    early_stopping : bool
+        Stop once the held-out loss has not fallen by ``tol`` for ``n_iter_no_change`` epochs, and keep the
+        best epoch's weights. Without ``validation_data``, ``validation_fraction`` of the rows is held out.
+    track_loss : bool
+        Measure the loss on the whole training set after each epoch, for ``loss_curve_``.
+    warm_start : bool
+        Whether ``fit`` goes on from the last fit's weights and solver state.
+    outer_window, reuse : int or None
+        With either, ``fit`` reads X in blocks in the background, keeps ``outer_window`` rows in memory and
+        uses each ``reuse`` times an epoch.
+    verbose : bool
+        Measure and print each epoch's losses.
+"""
+
+
+class SWSGDEstimator(BaseEstimator, ABC):  # type: ignore[misc]
+    _task: ClassVar[Literal["classification", "regression"]]
+    n_features_in_: int
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = Settings.hidden,
+        *,
+        solver: str = Settings.optimizer,
+        learning_rate_init: float = Settings.lr,
+        batch_size: int = Settings.batch,
+        window: int = Settings.window,
+        max_iter: int = 30,
+        alpha: float = Settings.l2,
+        momentum: float = Settings.momentum,
+        beta_1: float = Settings.beta1,
+        beta_2: float = Settings.beta2,
+        rho: float | None = None,
+        epsilon: float | None = None,
+        shuffle: bool = True,
+        feature_scale: float = 1.0,
+        random_state: int | np.random.RandomState | None = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = EarlyStopping.tolerance,
+        track_loss: bool = False,
+        warm_start: bool = False,
+        outer_window: int | None = None,
+        reuse: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.solver = solver
+        self.learning_rate_init = learning_rate_init
+        self.batch_size = batch_size
+        self.window = window
+        self.max_iter = max_iter
+        self.alpha = alpha
+        self.momentum = momentum
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.rho = rho
+        self.epsilon = epsilon
+        self.shuffle = shuffle
+        self.feature_scale = feature_scale
+        self.random_state = random_state
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.track_loss = track_loss
+        self.warm_start = warm_start
+        self.outer_window = outer_window
+        self.reuse = reuse
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, validation_data: tuple[Any, Any] | None = None) -> Self:
+        """Train for ``max_iter`` epochs. The loss on the pair ``validation_data`` is measured after each."""
+        fresh = self._begin(self.warm_start)
+        # An array on a disk is converted block by block, never as a whole.
+        numeric = (
+            getattr(getattr(X, "dtype", None), "kind", "O") in "biuf" and len(X.shape) == 2 and all(X.shape)
+        )
+        X = self._features(X, fresh, skip_check_array=numeric and self._nesting() is not None)
+        y = self._targets(self._required(y), fresh)
+        model = self._described_model(fresh)
+        validation = self._validation(model, validation_data)
+        split = self.early_stopping and validation is None
+        course, held_out = model.course(X, y, self.validation_fraction if split else None)
+        return self._fit_course(model, course, self.max_iter, validation or held_out)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which holds no pickle and which later releases will read."""
+        write_model(self._fitted, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file written by `save` or by ``cachefit train``, to predict or to train further."""
+        model = read_model(path)
+        described, settings = model.description, model.description.settings
+        if described.task != cls._task:
+            raise ValueError(f"{path}: holds a {described.task} model, which {cls.__name__} cannot use")
+        parameters = {parameter: getattr(settings, name) for parameter, name in SETTING_OF_PARAMETER.items()}
+        if described.nesting is not None:
+            parameters |= {"outer_window": described.nesting.outer, "reuse": described.nesting.reuse}
+        estimator = cls(
+            settings.hidden, feature_scale=described.scale, random_state=settings.seed, **parameters
+        )
+        estimator._model, estimator.n_features_in_ = model, len(model.weights[0][0])
+        if described.feature_names is not None:
+            estimator.feature_names_in_ = np.array(described.feature_names, object)
+        if described.classes:
+            estimator.classes_ = np.array(described.classes)
+        return estimator
+
+    @property
+    def coefs_(self) -> list[NDArray[np.float32]]:
+        """Each layer's weights, inputs by outputs. The arrays are read-only; assign a list to change them."""
+        return list(self._fitted.weights[0])
+
+    @coefs_.setter
+    def coefs_(self, coefs: list[NDArray[np.float32]]) -> None:
+        self._fitted.set_weights((coefs, self.intercepts_))
+
+    @property
+    def intercepts_(self) -> list[NDArray[np.float32]]:
+        return list(self._fitted.weights[1])
+
+    @intercepts_.setter
+    def intercepts_(self, intercepts: list[NDArray[np.float32]]) -> None:
+        self._fitted.set_weights((self.coefs_, intercepts))
+
+    @property
+    def n_iter_(self) -> int:
+        return self._fitted.history.epochs
+
+    @property
+    def best_iter_(self) -> int:
+        """The epoch whose weights are kept, counted from 1."""
+        return self._fitted.history.best_epoch or self.n_iter_
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """The loss on the whole training set after each epoch."""
+        return _measured(self._fitted.history.train_loss, "loss_curve_ needs track_loss=True")
+
+    @property
+    def validation_loss_curve_(self) -> list[float]:
+        """The loss on the held-out rows after each epoch."""
+        remedy = "validation_loss_curve_ needs early_stopping=True or validation_data"
+        return _measured(self._fitted.history.validation_loss, remedy)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @abstractmethod
+    def _targets(self, y: Any, fresh: bool) -> Any:
+        """Checked targets as the trainer takes them. A ``fresh`` fit also learns what they can be."""
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self._model
+
+    def _partial_fit(self, X: Any, y: Any, fresh: bool) -> Self:
+        if self.early_stopping:
+            raise ValueError("partial_fit cannot stop early; set early_stopping=False")
+        X, y = self._features(X, fresh), self._targets(self._required(y), False)
+        model = self._described_model(fresh)
+        return self._run(model, model.increment_course(X, y), 1)
+
+    def _fit_batches(self, source: BatchSource, validation_data: tuple[Any, Any] | None, fresh: bool) -> Self:
+        if not source.repeatable and (self.track_loss or self.verbose):
+            raise ValueError(
+                "the training loss needs a second pass; pass a function that returns the batches"
+            )
+        self._features(source.sample.X, fresh)
+        model = self._described_model(fresh)
+        validation = self._validation(model, validation_data)
+        epochs = self.max_iter if source.repeatable else 1
+        return self._fit_course(model, model.stream_course(source), epochs, validation)
+
+    def _fit_course(self, model: Model, course: Course, epochs: int, validation: Problem | None) -> Self:
+        check_whole("max_iter", epochs, 1, MAX_ROWS)
+        stopping = EarlyStopping(self.n_iter_no_change, self.tol) if self.early_stopping else None
+        return self._run(model, course, epochs, validation=validation, stopping=stopping)
+
+    def _run(self, model: Model, course: Course, epochs: int, **options: Any) -> Self:
+        track_loss = self.track_loss or self.verbose
+        self.window_ = course.trainer.window
+        try:
+            with closing(
+                model.train(course, model.history.epochs + epochs, track_loss=track_loss, **options)
+            ) as run:
+                for _ in run:
+                    if self.verbose:
+                        _print_losses(model.history)
+        except KeyboardInterrupt:
+            self._model = model
+            raise
+        except FloatingPointError:
+            vars(self).pop("_model", None)
+            raise
+        self._model = model
+        if isinstance(course, NestedCourse):
+            self.stream_stats_ = course.stats()
+        return self
+
+    def _begin(self, go_on: bool) -> bool:
+        """Whether this call starts a new model, in which case the old one is dropped."""
+        fresh = not (go_on and self.__sklearn_is_fitted__())
+        for name in ("_model", "stream_stats_") if fresh else ():
+            vars(self).pop(name, None)
+        return fresh
+
+    def _described_model(self, fresh: bool) -> Model:
+        hidden, seed = self.hidden_layer_sizes, self.random_state
+        if not fresh:
+            seed = self._model.description.settings.seed
+        elif not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        settings = Settings(
+            hidden=tuple(hidden) if isinstance(hidden, Iterable) else (hidden,),
+            seed=int(seed),  # type: ignore[arg-type]
+            **{name: getattr(self, parameter) for parameter, name in SETTING_OF_PARAMETER.items()},
+        )
+        description = Description(
+            settings=settings,
+            task=self._task,
+            scale=self.feature_scale,
+            classes=self.classes_.tolist() if self._task == "classification" else [],
+            feature_names=list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None,
+            nesting=self._nesting(),
+        )
+        if fresh:
+            return Model(description)
+        self._model.describe(description)
+        self._model.go_back_to_best()
+        return self._model
+
+    def _nesting(self) -> Nesting | None:
+        return Nesting.asked_for(self.outer_window, self.reuse)
+
+    def _validation(self, model: Model, pair: tuple[Any, Any] | None) -> Problem | None:
+        if pair is None:
+            return None
+        try:
+            X, y = pair
+            return model.held_out_problem(self._features(X), self._targets(y, False))
+        except ValueError as error:
+            raise ValueError(f"validation_data: {error}") from error
+
+    def _features(self, X: Any, reset: bool = False, skip_check_array: bool = False) -> Any:
+        # scikit-learn's checks take longer than predicting a few rows, and would leave such an array alone.
+        plain = type(X) is np.ndarray and X.dtype in DTYPES and X.size and not reset
+        if plain and X.shape[1:] == (self.n_features_in_,) and not hasattr(self, "feature_names_in_"):
+            return X
+        options = (
+            {} if skip_check_array else {"dtype": DTYPES, "accept_sparse": "csr", "ensure_all_finite": False}
+        )
+        return validate_data(self, X, reset=reset, skip_check_array=skip_check_array, **options)
+
+    def _outputs(self, X: Any) -> NDArray[np.float32]:
+        return self._fitted.outputs(self._features(X))
+
+    def _required(self, y: Any) -> Any:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        return y
+
+
+def _print_losses(history: History) -> None:
+    losses = {"training": history.train_loss[-1], "held-out": history.validation_loss[-1]}
+    print(
+        f"epoch {history.epochs}:", ", ".join(f"{n} loss {v:.6g}" for n, v in losses.items() if v is not None)
+    )
+
+
+def _measured(curve: list[float | None], remedy: str) -> list[float]:
+    if all(loss is None for loss in curve):
+        raise AttributeError(remedy)
+    return [np.nan if loss is None else loss for loss in curve]

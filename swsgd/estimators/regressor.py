@@ -1,0 +1,72 @@
+"""Regression on one target or many, any of which may be unmeasured."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array, check_consistent_length
+
+from swsgd.estimators.base import PARAMETERS, Batches, SWSGDEstimator
+from swsgd.nested.sources import BatchSource
+
+
+class SWSGDRegressor(RegressorMixin, SWSGDEstimator):  # type: ignore[misc]
+    __doc__ = f"""A network or linear model, trained by sliding-window SGD on the squared error.
+
+    NaN in y, or an entry absent from a sparse y, is unmeasured: it adds nothing to the loss or the score.
+    {PARAMETERS}"""
+
+    _task = "regression"
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """One pass over these rows; the window reaches into earlier calls."""
+        return self._partial_fit(X, y, self._begin(go_on=True))
+
+    def fit_batches(self, batches: Batches, validation_data: tuple[Any, Any] | None = None) -> Self:
+        """Train on pairs ``(X, y)``, read in the background through an outer window.
+
+        An iterator gives one epoch. Any other iterable, or a function that returns one, gives ``max_iter``.
+        """
+        fresh = self._begin(self.warm_start)
+        return self._fit_batches(BatchSource(batches, scale=self.feature_scale), validation_data, fresh)
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """A column for each target, or a vector if there is only one."""
+        outputs = self._outputs(X).astype(np.float64)
+        return outputs.ravel() if outputs.shape[1] == 1 else outputs
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """R² of each target over its observed entries, averaged over the targets that have two or more."""
+        predicted, y = self._outputs(X), self._targets(y, False)
+        check_consistent_length(predicted, y, sample_weight)
+        y = y.reshape(y.shape[0], -1)
+        if y.shape != predicted.shape:
+            raise ValueError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
+        y = y.tocsc() if sparse.issparse(y) else y
+        scores = []
+        for column in range(y.shape[1]):
+            if sparse.issparse(y):
+                entries = slice(*y.indptr[column : column + 2])
+                rows, values = y.indices[entries], y.data[entries]
+            else:
+                rows, values = np.arange(len(y)), y[:, column]
+            rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
+            if len(rows) > 1:
+                weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+                guesses = predicted[rows, column].astype(np.float64)
+                scores.append(r2_score(values, guesses, sample_weight=weights))
+        return float(np.mean(scores)) if scores else np.nan
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _targets(self, y: Any, fresh: bool) -> Any:
+        if type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim:
+            return y
+        options = {"accept_sparse": "csr", "ensure_2d": False, "ensure_all_finite": False}
+        return check_array(y, dtype=(np.float64, np.float32), input_name="y", **options)

@@ -1,0 +1,115 @@
+"""A model on disk: an ``.npz`` archive of numeric arrays and one JSON header. Nothing in it is pickled."""
+
+import itertools
+import os
+import secrets
+import zipfile
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from swsgd.epochs import History, Weights
+from swsgd.model import Description, Model, weights_in
+
+FORMAT = 1
+HEADER = "model.json"
+BEST = "best_"
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Header(_Version):
+    model: Description
+    train_loss: list[float | None]
+    validation_loss: list[float | None]
+    best_epoch: int | None
+    stale_epochs: int
+
+
+def write_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Replace ``path`` in one step, so that a crash leaves the old model or the new."""
+    history = model.history
+    curves = (history.train_loss, history.validation_loss)
+    header = _Header(FORMAT, model.description, *curves, history.best_epoch, history.stale_epochs)
+    arrays = dict(model.state() or {})
+    for layer, pair in enumerate(zip(*history.best_weights or (), strict=True)):
+        arrays[f"{BEST}coef_{layer}"], arrays[f"{BEST}intercept_{layer}"] = pair
+    partial = Path(path).with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(
+                    zipfile.ZipInfo(HEADER), msgspec.json.encode(header, enc_hook=np.generic.item)
+                )
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return HEADER in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive)
+        except zipfile.BadZipFile as error:
+            raise ValueError(f"{path}: not a model file, or a damaged one ({error})") from error
+        except KeyError as error:
+            raise ValueError(f"{path}: the model has no array {error}") from error
+        except Exception as error:  # zipfile and NumPy raise a dozen kinds on damaged bytes.
+            raise ValueError(
+                f"{path}: cannot read the model: {str(error) or type(error).__name__}"
+            ) from error
+
+
+def _read(archive: zipfile.ZipFile) -> Model:
+    if HEADER not in archive.namelist():
+        raise zipfile.BadZipFile(f"it holds no {HEADER}")
+    # Without compression, reading takes no more memory than the file's size.
+    if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+        raise ValueError("its members are compressed")
+    text = archive.read(HEADER)
+    if (found := msgspec.json.decode(text, type=_Version).format) != FORMAT:
+        raise ValueError(f"it has format {found} and this release reads format {FORMAT}; upgrade cachefit")
+    header = msgspec.json.decode(text, type=_Header)
+    arrays = {
+        name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+        for name in archive.namelist()
+        if name != HEADER
+    }
+    layers = len(header.model.settings.hidden) + 1
+    best = None if header.best_epoch is None else weights_in(arrays, layers, BEST)
+    for weights in filter(None, (weights_in(arrays, layers), best)):
+        _check(header, weights)
+    history = History(header.train_loss, header.validation_loss, header.best_epoch, best, header.stale_epochs)
+    return Model(header.model, history, {n: array for n, array in arrays.items() if not n.startswith(BEST)})
+
+
+def _check(header: _Header, weights: Weights) -> None:
+    model, epochs = header.model, len(header.train_loss)
+    if len(header.validation_loss) != epochs or not 0 <= (header.best_epoch or 0) <= epochs:
+        raise ValueError("its loss curves disagree on the number of epochs")
+    outputs = len(model.classes) if model.task == "classification" else weights[1][-1].size
+    widths = (len(weights[0][0]), *model.settings.hidden, outputs)
+    for layer, (shape, *arrays) in enumerate(zip(itertools.pairwise(widths), *weights, strict=True)):
+        if [array.shape for array in arrays] != [shape, shape[1:]]:
+            raise ValueError(f"the weights of layer {layer} are not of shape {shape}")
+        if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays):
+            raise ValueError(f"the weights of layer {layer} are not finite float32 numbers")

@@ -1,0 +1,105 @@
+"""Rows with their targets, as the outer window holds them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from swsgd.problem import Problem
+
+NOTHING_OBSERVED = "no target is observed: every entry of y is NaN or absent"
+
+
+class Rows(NamedTuple):
+    """Features as uint8, float32 or CSR; targets as int32 labels, or as a float32 or CSR matrix."""
+
+    X: Any
+    y: Any
+
+    @property
+    def size(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            part.data.nbytes + part.indices.nbytes + part.indptr.nbytes
+            if sparse.issparse(part)
+            else part.nbytes
+            for part in self
+        )
+
+    @property
+    def observed(self) -> int:
+        """How many terms the mean loss of these rows has."""
+        return observed_targets(self.y)
+
+    @property
+    def layout(self) -> str:
+        X, y = ("sparse" if sparse.issparse(part) else part.dtype.type.__name__ for part in self)
+        return f"{self.X.shape[1]} {X} features and {self.y.shape[1] if self.y.ndim > 1 else 1} {y} targets"
+
+    def select(self, rows: Any) -> "Rows":
+        return Rows(self.X[rows], self.y[rows])
+
+
+def observed_targets(y: Any) -> int:
+    return int(np.count_nonzero(~np.isnan(y.tocsr().data if sparse.issparse(y) else y)))
+
+
+def problem_of(X: Any, y: Any, classes: int | None, **options: Any) -> Problem:
+    if classes is None:
+        return Problem.regression(X, y, **options)
+    return Problem.classification(X, y, classes, **options)
+
+
+def stack(pieces: Sequence[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    return Rows(
+        *(
+            sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+            for parts in zip(*pieces, strict=True)
+        )
+    )
+
+
+def as_rows(X: Any, y: Any, classes: int | None, numbers: Any = None) -> Rows:
+    """Check a block, and convert it only if it must. Errors call its rows by ``numbers``."""
+    X, y = (sparse.csr_array(part) if sparse.issparse(part) else np.asarray(part) for part in (X, y))
+    if X.ndim != 2 or y.shape[:1] != X.shape[:1] or y.ndim > (2 if classes is None else 1):
+        raise ValueError(
+            f"X of shape {X.shape} and targets of shape {y.shape} are not rows with a target each"
+        )
+    if X.dtype.kind not in "biuf" or y.dtype.kind not in "biuf":
+        raise ValueError(f"X and the targets must hold real numbers, not {X.dtype} and {y.dtype}")
+    with np.errstate(over="ignore"):
+        if X.dtype != np.uint8 or sparse.issparse(X):
+            X = X.astype(np.float32, copy=False)
+            _refuse(
+                X,
+                ~np.isfinite(_values(X)),
+                numbers,
+                "the feature is {}; NaN and what is infinity in float32 cannot be trained on",
+            )
+        if classes is None:
+            y = (y if y.ndim == 2 else y.reshape(-1, 1)).astype(np.float32, copy=False)
+            _refuse(y, np.isinf(_values(y)), numbers, "the target is infinity or too large for float32")
+            return Rows(X, y)
+    wrong = (y < 0) | (y >= classes) | (y % 1 != 0)
+    _refuse(y, wrong, numbers, f"the label {{}} is not a whole number from 0 to {classes - 1}")
+    return Rows(X, y.astype(np.int32, copy=False))
+
+
+def _values(array: Any) -> Any:
+    return array.data if sparse.issparse(array) else array
+
+
+def _refuse(array: Any, wrong: Any, numbers: Any, cause: str) -> None:
+    if not wrong.any():
+        return
+    index = tuple(np.argwhere(wrong)[0])
+    row, *column = (axis[index] for axis in array.tocoo().coords) if sparse.issparse(array) else index
+    place = f"row {row if numbers is None else numbers[row]}" + (f", column {column[0]}" if column else "")
+    raise ValueError(f"{place}: {cause.format(_values(array)[index])}")

@@ -1,0 +1,105 @@
+"""Epochs through an outer window."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from swsgd.epochs import Advance
+from swsgd.nested.outer import OuterWindow
+from swsgd.nested.reader import Reader
+from swsgd.nested.records import Nesting, StreamStats
+from swsgd.nested.rows import NOTHING_OBSERVED, Rows
+from swsgd.nested.sources import Source
+from swsgd.settings import Settings
+from swsgd.trainer import Trainer
+
+READING, DRAWING = range(2)
+
+
+class NestedCourse:
+    """Trains on a source. An epoch is one pass over it, and ends with the outer window empty."""
+
+    def __init__(self, source: Source, settings: Settings, nesting: Nesting) -> None:
+        # The outer window's draws are shuffled already.
+        self.trainer = Trainer(
+            source.problem(source.sample), dataclasses.replace(settings, shuffle=False), stream=True
+        )
+        self.window = OuterWindow(source, nesting, settings.batch)
+        self._source, self._seed, self._reuse = source, settings.seed, nesting.reuse
+        self._next_reader: Reader | None = None
+        self._steps = self._rows_read = self._bytes_read = 0
+        self._seconds = self._waiting_seconds = 0.0
+
+    def epoch(self, number: int, advance: Advance | None, another_follows: bool) -> None:
+        rows_before = self._rows_read
+        for _ in self.rounds(number, another_follows):
+            if advance is not None and self._source.rows:
+                advance((self._rows_read - rows_before) / self._source.rows)
+
+    def rounds(self, number: int, another_follows: bool = False) -> Iterator[None]:
+        """Train epoch ``number``, pausing after each round of the outer window."""
+        reader, self._next_reader = self._next_reader or self._reader(number), None
+        with closing(reader):
+            began = time.perf_counter()
+            chunks = self._counted(reader, number + 1 if another_follows else None)
+            for held, draws in self.window.rounds(chunks, self._rng(number, DRAWING)):
+                self.trainer.feed(self._source.problem(held).take(draws))
+                self.trainer.step(self.trainer.steps_per_epoch)
+                self._steps += self.trainer.steps_per_epoch
+                self._seconds += time.perf_counter() - began
+                yield
+                began = time.perf_counter()
+
+    def loss(self) -> float:
+        """The mean loss over the whole source, which takes a pass over it."""
+        self.close()
+        total, terms = 0.0, 0
+        with closing(self._reader(0)) as reader:
+            for chunk in reader:
+                if observed := chunk.observed:
+                    total += observed * self.trainer.loss(self._source.problem(chunk))
+                    terms += observed
+        return total / terms
+
+    def stats(self) -> StreamStats:
+        return StreamStats(
+            outer=self.window.rows,
+            reuse=self._reuse,
+            steps=self._steps,
+            rows_read=self._rows_read,
+            bytes_read=self._bytes_read,
+            bytes_per_step=self._bytes_read / max(self._steps, 1),
+            seconds=self._seconds,
+            waiting_seconds=self._waiting_seconds,
+        )
+
+    def close(self) -> None:
+        if self._next_reader is not None:
+            self._next_reader.close()
+            self._next_reader = None
+
+    def _counted(self, reader: Reader, next_number: int | None) -> Iterator[Rows]:
+        chunks, observed = iter(reader), 0
+        while True:
+            began = time.perf_counter()
+            chunk = next(chunks, None)
+            self._waiting_seconds += time.perf_counter() - began
+            if chunk is None:
+                break
+            self._rows_read += chunk.size
+            self._bytes_read += chunk.nbytes
+            observed = observed or chunk.observed
+            yield chunk
+        if not observed:
+            raise ValueError(NOTHING_OBSERVED)
+        if next_number is not None:
+            self._next_reader = self._reader(next_number)
+
+    def _reader(self, number: int) -> Reader:
+        return Reader(self._source, self.window.chunk_rows, self._rng(number, READING))
+
+    def _rng(self, number: int, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, number, purpose])
