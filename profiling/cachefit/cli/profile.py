@@ -1,5 +1,162 @@
+"""``cachefit profile``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from cachefit.cli.execution import (
+    JobsOption,
+    NodesOption,
+    SbatchOption,
+    SchedulerOption,
+    SlurmOption,
+    TimeoutOption,
+    execution_from,
+)
+from cachefit.cli.geometry import CacheOption, D1Option, I1Option, LLOption
+from cachefit.cli.nesting import OuterOption, ReuseOption, StreamOption, nesting_from
+from cachefit.cli.output import JsonOption, console, print_json, progress_bars
+from cachefit.cli.workload import whole_numbers, with_workload
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from cachefit.data.workload import Workload
+    from cachefit.report.schema import Report
+    from cachefit.suite.execution import Execution
+    from cachefit.suite.sweep import Sweep
+
+TargetArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[SUITE.toml | -- COMMAND...]", help="A grid of profiles, or a program of your own."
+    ),
+]
+WindowsOption = Annotated[
+    str | None, typer.Option(metavar="ROWS,...", help="The windows.  [default: around each cache size]")
+]
+StepsOption = Annotated[int | None, typer.Option(metavar="N", help="Steps that are counted.  [default: 4]")]
+SourcesOption = Annotated[str, typer.Option(metavar="NAME,...", help="What is predicted and measured.")]
+ParamOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=A,B,...", help="Values for {NAME} in COMMAND. May be repeated."),
+]
+CpuOption = Annotated[int | None, typer.Option(metavar="N", help="The CPU to measure on.")]
+RanksOption = Annotated[int, typer.Option(metavar="N", help="Calibrate and tune for this many busy cores.")]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The report's folder.  [default: one in reports/]")
+]
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(profile)
+
+
+@with_workload
+def profile(
+    workload: Workload,
+    arguments: TargetArgument = None,
+    windows: WindowsOption = None,
+    steps: StepsOption = None,
+    sources: SourcesOption = "cachegrind,perf,time",
+    param: ParamOption = None,
+    out: OutOption = None,
+    cache: CacheOption = "host",
+    i1: I1Option = None,
+    d1: D1Option = None,
+    ll: LLOption = None,
+    cpu: CpuOption = None,
+    ranks: RanksOption = 1,
+    stream: StreamOption = False,
+    outer: OuterOption = None,
+    reuse: ReuseOption = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
+    slurm: SlurmOption = False,
+    nodes: NodesOption = 1,
+    sbatch: SbatchOption = None,
+    timeout: TimeoutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Predict and measure misses and time at each window, and write a report.
+
+    An interrupted run is finished by the same command.
+    """
+    from cachefit.data.workload import Workload
+    from cachefit.report.schema import Program
+    from cachefit.suite.sweep import Sweep
+
+    execution = execution_from(jobs, scheduler, slurm, nodes, sbatch, timeout)
+    workload = workload if steps is None else workload.replace(steps=steps)
+    suite = Path(arguments[0]) if arguments and arguments[0].lower().endswith(".toml") else None
+    command = None if suite else arguments
+    if command and workload != Workload():
+        raise ValueError(f"{command[0]!r} is taken for a program to profile, which takes no workload options")
+    sweep = Sweep(
+        Program(command) if command else workload,
+        None if windows is None else whole_numbers(windows, "--windows"),
+        _params(param or []),
+        sources,
+        *(cache, i1, d1, ll),
+        cpu,
+        ranks,
+        nesting_from(stream, outer, reuse),
+    )
+    if suite is None:
+        _profile_one(sweep, out, execution, as_json)
+    elif sweep == Sweep() and len(arguments or ()) == 1:
+        _profile_suite(suite, out, execution, as_json)
+    else:
+        raise ValueError(
+            f"{suite} says what to profile; beside it give only --out, --json and where cells run"
+        )
+
+
+def _params(options: list[str]) -> dict[str, list[str]]:
+    params = {}
+    for option in options:
+        name, equals, values = (part.strip() for part in option.partition("="))
+        if not equals or name in params:
+            raise ValueError(f"--param takes each name once, with its values, as in n=64,128; not {option!r}")
+        params[name] = [value.strip() for value in values.split(",")]
+    return params
+
+
+def _profile_one(sweep: Sweep, out: Path | None, execution: Execution, as_json: bool) -> None:
+    from cachefit.report.terminal import print_report
+    from cachefit.suite.folders import default_folder
+    from cachefit.suite.profiling import profile_sweeps
+
+    out = out or default_folder(sweep, execution)
+    with progress_bars() as progress:
+        [report] = profile_sweeps({"": sweep}, out, execution, progress).values()
+    if as_json:
+        print_json(report)
+    else:
+        print_report(report, console())
+    _conclude([report], out / "report.html", as_json)
+
+
+def _profile_suite(path: Path, out: Path | None, execution: Execution, as_json: bool) -> None:
+    from cachefit.suite.folders import default_folder
+    from cachefit.suite.profiling import profile_suite
+
+    out = out or default_folder(path, execution)
+    with progress_bars() as progress:
+        reports = profile_suite(path, out, execution, progress)
+    if as_json:
+        print_json({"folder": str(out), "reports": reports})
+    else:
+        print(*(out / name for name in reports), sep="\n")
+    _conclude(reports.values(), out / "index.html", as_json)
+
+
+def _conclude(reports: Iterable[Report], page: Path, as_json: bool) -> None:
+    console(stderr=as_json).print(f"Wrote {page}", soft_wrap=True)
+    errors = dict.fromkeys(error for report in reports for error in report.failures.values())
+    if errors:
+        summary = f"{len(errors)} cell(s) failed; the others stand, and the same command tries these again"
+        raise RuntimeError("\n\n".join([summary, *errors]))

@@ -13,9 +13,7 @@ import traceback
 import typing
 from multiprocessing.connection import Connection
 
-import msgspec
-
-from cachefit.suite.messages import Failure, Request, pack
+from cachefit.suite.messages import Failure, Request, pack, unpack
 
 BAD_INPUT = (ValueError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 EXPLAINED = (*BAD_INPUT, RuntimeError, OSError, ArithmeticError)
@@ -26,7 +24,7 @@ def compute(request: Request) -> bytes | Failure:
         os.chdir(request.folder)
         function = getattr(importlib.import_module(request.module), request.function)
         spec_type = next(iter(typing.get_type_hints(function).values()))
-        return pack(function(msgspec.msgpack.decode(request.spec, type=spec_type)))
+        return pack(function(unpack(request.spec, spec_type)))
     except EXPLAINED as error:
         return Failure(str(error) or type(error).__name__, bad_input=isinstance(error, BAD_INPUT))
     except Exception as error:
@@ -42,7 +40,7 @@ def main() -> None:
     cpus = os.sched_getaffinity(0)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            answer = compute(msgspec.msgpack.decode(connection.recv_bytes(), type=Request))
+            answer = compute(unpack(connection.recv_bytes(), Request))
             os.sched_setaffinity(0, cpus)
             sys.stdout.flush()
             connection.send_bytes(pack(answer))

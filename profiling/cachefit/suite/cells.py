@@ -11,12 +11,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-import msgspec
-
 from cachefit.suite.build import build_digest
 from cachefit.suite.execution import Execution
 from cachefit.suite.local import LocalWorkers
-from cachefit.suite.messages import Failure, Reply, Request, pack
+from cachefit.suite.messages import Failure, Reply, Request, pack, unpack
 from cachefit.suite.store import CellStore
 
 Result = TypeVar("Result", covariant=True)
@@ -207,6 +205,6 @@ def _reply(future: Future[Reply]) -> Reply:
 
 def _outcome(cell: Cell[Result], reply: Reply, *, reused: bool) -> Outcome[Result]:
     result_type = typing.get_type_hints(cell.function)["return"]
-    value = reply.failure or msgspec.msgpack.decode(reply.result, type=result_type)
+    value = reply.failure or unpack(reply.result, result_type)
     label = cell.label or cell.function.__name__
     return Outcome(label, value, reply.node, reply.finished, reply.seconds, reused)

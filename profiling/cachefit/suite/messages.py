@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from cachefit.decoding import convert
+
 
 class Request(msgspec.Struct, frozen=True):
     module: str
@@ -35,6 +37,10 @@ class Reply(msgspec.Struct, frozen=True):
 def pack(value: object) -> bytes:
     """Unlike JSON, MessagePack keeps NaN and infinity."""
     return msgspec.msgpack.encode(value, enc_hook=_plain)
+
+
+def unpack(packed: bytes, kind: Any) -> Any:
+    return convert(msgspec.msgpack.decode(packed), kind)
 
 
 def _plain(value: Any) -> object:

@@ -51,7 +51,7 @@ class SlurmJobs:
         trial = subprocess.run(["sbatch", "--test-only"], input=script, capture_output=True, text=True)
         if trial.returncode:
             self.close()
-            raise RuntimeError(f"Slurm refuses the job: {' '.join(trial.stderr.split())}")
+            raise RuntimeError(f"Slurm refuses the job: {'; '.join(trial.stderr.splitlines()[-2:])}")
         self.cluster.scale(jobs=execution.nodes)
 
     def check_not_all_ended(self) -> None:

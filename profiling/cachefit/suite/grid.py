@@ -1,0 +1,152 @@
+"""Suites as TOML files: each key is an option of the command, and a list of values is an axis of the grid."""
+
+import difflib
+import itertools
+import math
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cachefit.data.workload import Workload
+from cachefit.suite.folders import folder_name
+from cachefit.suite.sweep import Sweep
+
+MAX_BYTES = 1 << 20
+MAX_REPORTS = 1000
+
+WORKLOAD_AXES: dict[str, Any] = {
+    "data": str,
+    "labels": str,
+    "target": str,
+    "task": str,
+    "hidden": tuple[int, ...],
+    "optimizer": str,
+    "lr": float,
+    "l2": float,
+    "batch": int,
+    "steps": int,
+    "seed": int,
+}
+AXES = WORKLOAD_AXES | {"cache": str, "I1": str, "D1": str, "LL": str}
+SHARED = {"title": str, "windows": tuple[int, ...], "sources": tuple[str, ...], "cpu": int, "ranks": int}
+TABLES = {"data": ("data", "labels", "target", "task"), "cache": ("cache", "I1", "D1", "LL")}
+"""The axes whose values may be tables, for keys that change together."""
+PATHS = ("data", "labels", "cache")
+OTHER_NAMES = {
+    "model": "hidden",
+    "layers": "hidden",
+    "geometries": "cache",
+    "geometry": "cache",
+    "solver": "optimizer",
+    "learning_rate": "lr",
+    "name": "title",
+    "path": "data",
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    """``sweeps`` is keyed by the name of each report's folder."""
+
+    title: str
+    sweeps: dict[str, Sweep]
+
+
+def read_suite(path: Path) -> Suite:
+    """Raises ValueError, naming the file and the key. Paths in the file start from its own folder."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise ValueError("a suite file is at most 1 MiB")
+        return _suite(tomllib.loads(content.decode("utf-8-sig")), path)
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(f"{path}: not TOML in UTF-8: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _suite(table: dict[str, Any], path: Path) -> Suite:
+    table = _with_known_keys(table, [*AXES, *SHARED])
+    if not table:
+        raise ValueError("it has no keys; a suite names data, hidden, optimizer, batch, windows or cache")
+    shared = {key: _typed(key, table.pop(key), kind) for key, kind in SHARED.items() if key in table}
+    title = shared.pop("title", path.stem)
+    axes = [_axis(key, table[key], path.parent) for key in AXES if key in table]
+    if (count := math.prod(map(len, axes))) > MAX_REPORTS:
+        raise ValueError(f"the grid has {count:,} reports; the limit is {MAX_REPORTS:,}")
+    sweeps = {}
+    for point in itertools.product(*axes):
+        fields = {key: value for choice in point for key, value in choice.items()}
+        if len(fields) < sum(map(len, point)):
+            raise ValueError("a key is given both by itself and in a table of data or cache")
+        workload = Workload(**{key: fields.pop(key) for key in WORKLOAD_AXES if key in fields})
+        sweep = Sweep(workload, **fields, **shared)
+        varied = [
+            _word(*item)
+            for axis, choice in zip(axes, point, strict=True)
+            if len(axis) > 1
+            for item in choice.items()
+        ]
+        sweeps[folder_name(sweep, *varied or [Path(workload.data).stem])] = sweep
+    return Suite(title, sweeps)
+
+
+def _axis(key: str, given: Any, folder: Path) -> list[dict[str, Any]]:
+    """The choices along one axis, each as the fields that it sets."""
+    one_model = key == "hidden" and isinstance(given, list) and all(isinstance(item, int) for item in given)
+    values = given if isinstance(given, list) and not one_model else [given]
+    if not values:
+        raise ValueError(f"{key} is an empty list")
+    choices = []
+    for value in values:
+        grouped = key in TABLES and isinstance(value, dict)
+        fields = _with_known_keys(value, TABLES[key]) if grouped else {key: value}
+        choice = {name: _typed(name, value, AXES[name]) for name, value in fields.items()}
+        choices.append(choice | {name: _located(choice[name], folder) for name in PATHS if name in choice})
+    return choices
+
+
+def _with_known_keys(table: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    known = {key.lower(): key for key in keys}
+    for key in table:
+        if key.lower() not in known:
+            names = known | {name: meant for name, meant in OTHER_NAMES.items() if meant in keys}
+            close = difflib.get_close_matches(key.lower(), names, n=1)
+            hint = f"did you mean {names[close[0]]!r}?" if close else f"the keys are {', '.join(keys)}"
+            raise ValueError(f"unknown key {key!r}; {hint}")
+    checked = {known[key.lower()]: value for key, value in table.items()}
+    if len(checked) < len(table):
+        raise ValueError("a key is given twice, in different letter case")
+    return checked
+
+
+def _typed(key: str, value: Any, kind: Any) -> Any:
+    """Takes a list as on the command line too, with commas or as "none"."""
+    if kind in (tuple[int, ...], tuple[str, ...]) and not isinstance(value, list):
+        parts = [part.strip() for part in str(value).lower().split(",")]
+        value = [] if parts == ["none"] else parts
+    elif key in ("optimizer", "task") and isinstance(value, str):
+        value = value.lower()
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{key} = {value!r}: {error}") from None
+
+
+def _located(name: str, folder: Path) -> str:
+    """A plain word that is no file in ``folder`` is the name of a data set or a preset."""
+    path = folder / Path(name).expanduser()
+    return str(path) if name and (path.exists() or {".", "/"} & set(name)) else name
+
+
+def _word(key: str, value: Any) -> str:
+    if key == "hidden":
+        return "x".join(map(str, value)) or "linear"
+    return Path(value).stem if key in (*PATHS, "optimizer") else f"{key} {value}"

@@ -1,0 +1,77 @@
+"""Learns about the node that measures, which on a cluster is not the one that runs the command."""
+
+import importlib.metadata
+import platform
+import shutil
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+import memsim
+from cachefit.measure import machine, perf
+from cachefit.measure.calibration import calibrate
+from cachefit.measure.results import Machine, PerfSupport
+from cachefit.predict.results import Calibration
+from cachefit.suite.build import build_digest
+from cachefit.suite.cells import Cell, CellRunner, Outcome
+from cachefit.suite.messages import Failure
+from swsgd.variants import choose_variant, valgrind_variant
+from valgrind import tools
+
+
+class Survey(Struct, frozen=True):
+    machine: Machine
+    caches: memsim.Hierarchy
+    variant: str
+    valgrind_variant: str
+    versions: dict[str, str]
+    perf_path: str | None
+
+
+@dataclass(frozen=True)
+class Node:
+    """``run`` is the same for a command and for those that finish its work, and new once it is finished."""
+
+    name: str
+    run: str
+    survey: Survey
+    perf: PerfSupport
+    calibration: Outcome[Calibration] | None
+
+
+def survey_node(cpu: int | None) -> Survey:
+    cpu = machine.choose_cpu(cpu)
+    versions = {
+        "cachefit": importlib.metadata.version("cachefit"),
+        "build": build_digest(),
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in ("numpy", "pyperf")},
+        **({"valgrind": version} if (version := tools.version()) else {}),
+    }
+    variants = choose_variant(), valgrind_variant()
+    return Survey(machine.describe(cpu), memsim.host(cpu), *variants, versions, shutil.which("perf"))
+
+
+def probe_perf(cpu: int | None) -> PerfSupport:
+    return PerfSupport() if cpu is None else perf.probe(cpu)
+
+
+def calibrate_node(cpu_and_ranks: tuple[int, int]) -> Calibration:
+    return calibrate(*cpu_and_ranks)
+
+
+def examine_node(runner: CellRunner, cpu: int | None, ranks: int, *, counters: bool, clock: bool) -> Node:
+    """Survey a node; with ``counters`` check perf's events there, and with ``clock`` calibrate it."""
+    [surveyed] = runner.run([Cell(survey_node, cpu, label="The survey", timed=True, stored=False)], "")
+    survey, name = surveyed.result(), surveyed.node
+    cpu = survey.machine.cpu
+    probe = Cell(probe_perf, cpu if counters else None, str(survey.perf_path), "perf", timed=True, node=name)
+    [probed] = runner.run([probe], "")
+    support = PerfSupport(unavailable=probed.error) if isinstance(probed.value, Failure) else probed.value
+    calibration = None
+    if clock:
+        cell = Cell(calibrate_node, (cpu, ranks), label="Calibration", timed=True, node=name)
+        [calibration] = runner.run([cell], "Calibrating")
+        if isinstance(calibration.value, Failure) and calibration.value.bad_input:
+            raise ValueError(calibration.value.message)
+    return Node(name, probed.finished.isoformat(), survey, support, calibration)

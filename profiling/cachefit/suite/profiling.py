@@ -1,0 +1,134 @@
+"""`cachefit.profile`: predicts and measures a sweep, and writes its report."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import memsim
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
+from cachefit.report.index import write_index
+from cachefit.report.schema import Program, Report
+from cachefit.suite.cells import CellRunner, Outcome, Progress
+from cachefit.suite.execution import Execution
+from cachefit.suite.folders import check_folder, publish
+from cachefit.suite.grid import read_suite
+from cachefit.suite.node import examine_node
+from cachefit.suite.program_plan import plan_program
+from cachefit.suite.sweep import SOURCES, Sweep
+from cachefit.suite.trainer_plan import plan_trainer
+from swsgd.nested.records import Nesting
+from valgrind.processes import check_command
+
+# A cell holds the data, its worker under Valgrind does too, and so may the temporary folder between them.
+DATA_COPIES = 3
+CELL_BYTES = 300 << 20
+
+
+def profile(
+    workload: Workload | None = None,
+    *,
+    windows: Sequence[int] | None = None,
+    command: Sequence[str] | None = None,
+    params: Mapping[str, Sequence[object]] | None = None,
+    sources: Sequence[str] = SOURCES,
+    cache: str | os.PathLike[str] | memsim.Hierarchy = "host",
+    I1: str | None = None,
+    D1: str | None = None,
+    LL: str | None = None,
+    cpu: int | None = None,
+    ranks: int = 1,
+    nesting: Nesting | None = None,
+    out: str | os.PathLike[str] | None = None,
+    execution: Execution | None = None,
+    progress: Progress | None = None,
+    **workload_fields: Any,
+) -> Report:
+    """Profile the trainer at each of ``windows``, or ``command`` at each combination of ``params``.
+
+    The workload is a record, its fields as keywords (``data``, ``hidden``, ``steps``, ...), or both.
+    With ``out``, cells and the report are written there, and an interrupted call can be finished by
+    repeating it; without, nothing is stored. A cell that fails is named in the report's ``failures``.
+    """
+    if command is not None and (workload or workload_fields or isinstance(command, str)):
+        raise ValueError("a command is a list of words, and takes no workload")
+    subject = (workload or Workload()).replace(**workload_fields) if command is None else _program(command)
+    cache = cache if isinstance(cache, memsim.Hierarchy) else os.fspath(cache)
+    sweep = Sweep(subject, windows, params or {}, sources, cache, I1, D1, LL, cpu, ranks, nesting)
+    return profile_sweeps({"": sweep}, out, execution, progress)[""]
+
+
+def profile_suite(
+    path: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    execution: Execution | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Report]:
+    """Profile a TOML file's grid. Each report gets a folder in ``out``, and index.html links them."""
+    suite = read_suite(Path(path))
+    reports = profile_sweeps(suite.sweeps, out, execution, progress)
+    write_index(Path(out), suite.title, reports)
+    return reports
+
+
+def profile_sweeps(
+    sweeps: Mapping[str, Sweep],
+    out: str | os.PathLike[str] | None,
+    execution: Execution | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Report]:
+    """Profile sweeps that agree in sources, CPU and ranks. Their keys name their folders in ``out``."""
+    execution = _within_memory(execution or Execution(), max(map(_check, sweeps.values())))
+    folders = {} if out is None else {name: Path(out, name) for name in sweeps}
+    with CellRunner(None if out is None else Path(out, "cells"), execution, progress) as runner:
+        for name, folder in folders.items():
+            check_folder(folder, sweeps[name])
+        reports = _reports(sweeps, runner)
+        for name, folder in folders.items():
+            publish(reports[name], folder)
+        if not any(report.failures for report in reports.values()):
+            runner.discard_timings()
+    return reports
+
+
+def _reports(sweeps: Mapping[str, Sweep], runner: CellRunner) -> dict[str, Report]:
+    first = next(iter(sweeps.values()))
+    clock = "time" in first.sources and isinstance(first.workload, Workload)
+    node = examine_node(runner, first.cpu, first.ranks, counters="perf" in first.sources, clock=clock)
+    plans = {
+        name: plan_trainer(sweep, sweep.workload, node)
+        if isinstance(sweep.workload, Workload)
+        else plan_program(sweep, node)
+        for name, sweep in sweeps.items()
+    }
+    outcomes: dict[str, Outcome[Any]] = {}
+    # Timing goes first: it follows the calibration closely, and the node's load is not yet of our making.
+    for task, timed in (("Timing and counting", True), ("Simulating", False)):
+        cells = [cell for plan in plans.values() for cell in plan.cells.values() if cell.timed == timed]
+        outcomes |= dict(zip((cell.key for cell in cells), runner.run(cells, task), strict=True))
+    return {name: plan.fill(outcomes) for name, plan in plans.items()}
+
+
+def _program(command: Sequence[str]) -> Program:
+    return Program([os.fspath(word) for word in command])
+
+
+def _check(sweep: Sweep) -> int:
+    """Find bad input before any folder is made or node asked for. Returns the bytes of the data."""
+    sweep.hierarchy(memsim.host())
+    if isinstance(sweep.workload, Workload):
+        return int(load(sweep.workload).problem().nbytes)
+    for _, command in sweep.points():
+        check_command(command)
+    return 0
+
+
+def _within_memory(execution: Execution, data_bytes: int) -> Execution:
+    if not execution.is_local or execution.jobs:
+        return execution
+    room = psutil.virtual_memory().available // (DATA_COPIES * data_bytes + CELL_BYTES)
+    return dataclasses.replace(execution, jobs=max(1, min(room, len(os.sched_getaffinity(0)))))

@@ -1,0 +1,137 @@
+"""What one report is asked to show."""
+
+import itertools
+import math
+import operator
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import memsim
+from cachefit.data.workload import Workload
+from cachefit.report.schema import Program
+from swsgd.nested.records import Nesting
+
+SOURCES = ("cachegrind", "perf", "time")
+MAX_POINTS = 1000
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A workload at each of ``windows``, or a user's program at each combination of ``params``.
+
+    Without ``windows`` they are chosen to bracket each cache size. ``cache`` is "host", a preset, a TOML file
+    or a hierarchy; ``I1``, ``D1`` and ``LL`` replace its levels, each as ``"bytes,ways,line"``.
+    """
+
+    workload: Workload | Program = field(default_factory=Workload)
+    windows: Sequence[int] | None = None
+    params: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    sources: Sequence[str] = SOURCES
+    cache: str | memsim.Hierarchy = "host"
+    I1: str | None = None
+    D1: str | None = None
+    LL: str | None = None
+    cpu: int | None = None
+    ranks: int = 1
+    nesting: Nesting | None = None
+
+    def __post_init__(self) -> None:
+        names = self.sources.split(",") if isinstance(self.sources, str) else self.sources
+        sources = {name.strip().lower() for name in names} - {""}
+        if not sources or not sources <= set(SOURCES):
+            raise ValueError(f"--sources takes some of {','.join(SOURCES)}, not {','.join(names)!r}")
+        object.__setattr__(self, "sources", tuple(name for name in SOURCES if name in sources))
+        if self.ranks < 1:
+            raise ValueError(f"--ranks must be at least 1, not {self.ranks}")
+        if isinstance(self.workload, Program):
+            self._check_program(self.workload)
+        else:
+            self._check_workload(self.workload)
+
+    def hierarchy(self, host: memsim.Hierarchy) -> memsim.Hierarchy:
+        """The caches to model, given those of the node that measures."""
+        if isinstance(self.cache, memsim.Hierarchy):
+            hierarchy = self.cache
+        else:
+            hierarchy = host if self.cache.lower() == "host" else memsim.load_hierarchy(self.cache)
+        shapes = [None if text is None else memsim.parse_shape(text) for text in (self.I1, self.D1, self.LL)]
+        return hierarchy.for_cachegrind(*shapes) if any(shapes) else hierarchy
+
+    @property
+    def cache_source(self) -> str:
+        if self.I1 or self.D1 or self.LL:
+            return "options"
+        name = self.cache if isinstance(self.cache, str) else self.cache.name
+        return name.lower() if name.lower() in ("host", *memsim.PRESETS) else name
+
+    def points(self) -> Iterator[tuple[dict[str, str], list[str]]]:
+        """For a program, each combination of the parameters' values and the command it gives."""
+        assert isinstance(self.workload, Program)
+        for combination in itertools.product(*self.params.values()):
+            values = dict(zip(self.params, map(str, combination), strict=True))
+            yield values, [_fill(argument, values) for argument in self.workload.command]
+
+    def command(self) -> list[str]:
+        """The command line that asks for this sweep."""
+        options = {
+            "--windows": self.windows and ",".join(map(str, self.windows)),
+            "--steps": self.workload.steps if isinstance(self.workload, Workload) else None,
+            "--sources": None if self.sources == SOURCES else ",".join(self.sources),
+            **self.geometry_options(),
+            "--cpu": self.cpu,
+            "--ranks": self.ranks if self.ranks > 1 else None,
+            "--outer": self.nesting and self.nesting.outer,
+            "--reuse": self.nesting and self.nesting.reuse,
+        }
+        words = [word for name, value in options.items() if value is not None for word in (name, str(value))]
+        if isinstance(self.workload, Workload):
+            return ["cachefit", "profile", *self.workload.arguments(), *words]
+        for name, values in self.params.items():
+            words += ["--param", f"{name}={','.join(map(str, values))}"]
+        return ["cachefit", "profile", *words, "--", *self.workload.command]
+
+    def geometry_options(self) -> dict[str, str]:
+        if isinstance(self.cache, memsim.Hierarchy):
+            levels = self.hierarchy(self.cache).for_cachegrind().levels
+            return {f"--{level.name}": ",".join(map(str, level.shape)) for level in levels}
+        options = {"--cache": self.cache, "--I1": self.I1, "--D1": self.D1, "--LL": self.LL}
+        return {name: value for name, value in options.items() if value and value.lower() != "host"}
+
+    def _check_workload(self, workload: Workload) -> None:
+        if self.params:
+            raise ValueError("--param needs a command to put it in, as in: --param n=64,128 -- ./prog {n}")
+        if self.windows is None and workload.window:
+            object.__setattr__(self, "windows", (workload.window,))
+        object.__setattr__(self, "workload", workload.replace(window=0))
+        if self.windows is not None:
+            if not 1 <= len(self.windows) <= MAX_POINTS:
+                raise ValueError(
+                    f"--windows takes from 1 to {MAX_POINTS:,} windows, not {len(self.windows):,}"
+                )
+            windows = {operator.index(workload.replace(window=window).window) for window in self.windows}
+            object.__setattr__(self, "windows", tuple(sorted(windows)))
+
+    def _check_program(self, program: Program) -> None:
+        if not program.command:
+            raise ValueError("the command to profile is empty")
+        if self.windows is not None or self.nesting or self.ranks != 1:
+            raise ValueError(
+                "--windows, --ranks and --stream are for the built-in trainer, not for a command"
+            )
+        used = {name for argument in program.command for name in _PLACEHOLDER.findall(argument)}
+        for name, values in self.params.items():
+            if name not in used:
+                raise ValueError(f"--param {name}: the command has no {{{name}}} to put it in")
+            if isinstance(values, str) or len(values) == 0 or "" in map(str, values):
+                raise ValueError(f"--param {name} needs a list of values, none of them empty")
+        distinct = {name: tuple(dict.fromkeys(map(str, values))) for name, values in self.params.items()}
+        if (count := math.prod(map(len, distinct.values()))) > MAX_POINTS:
+            raise ValueError(f"the parameters have {count:,} combinations; the limit is {MAX_POINTS:,}")
+        object.__setattr__(self, "params", distinct)
+
+
+def _fill(argument: str, values: Mapping[str, str]) -> str:
+    """Other braces, such as those of an awk program, stay as they are."""
+    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), argument)

@@ -1,0 +1,153 @@
+"""The cells of the trainer's profile. A prediction's spec holds no measurement of the workload."""
+
+from msgspec import Struct
+
+import memsim
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
+from cachefit.measure import cachegrind, machine, perf, timing
+from cachefit.measure.results import CachegrindMeasurement, PerfMeasurement, PerfSupport
+from cachefit.predict import misses, runtime
+from cachefit.predict.results import (
+    CachegrindPrediction,
+    Calibration,
+    MissExplanation,
+    TimePrediction,
+    TrafficPrediction,
+    Tuning,
+)
+from cachefit.report.schema import PerfPrediction
+from cachefit.results import PerfEvent, Unavailable
+from cachefit.suite import streaming, tuning
+from cachefit.suite.plan import Curve
+from swsgd import Problem, Settings
+from swsgd.nested.records import Nesting, StreamStats
+from swsgd.variants import valgrind_variant
+from valgrind import tools
+from valgrind.geometry import Geometry
+
+WARMUP_STEPS = 2
+
+
+class Point(Struct, frozen=True):
+    """A workload, and the digest that its data had when the run began."""
+
+    workload: Workload
+    digest: str
+
+    def problem(self) -> Problem:
+        dataset = load(self.workload)
+        if dataset.digest != self.digest:
+            raise RuntimeError(
+                f"{self.workload.data} has changed since the run began, or differs on this node"
+            )
+        return dataset.problem()
+
+    def opened(self) -> tuple[Problem, Settings]:
+        return self.problem(), self.workload.settings()
+
+
+class Simulation(Point, frozen=True):
+    hierarchy: memsim.Hierarchy
+    variant: str
+
+
+class EventSimulation(Simulation, frozen=True):
+    events: list[PerfEvent]
+
+
+class TimeModel(Point, frozen=True):
+    hierarchy: memsim.Hierarchy
+    calibration: Calibration
+
+
+class CachegrindRun(Point, frozen=True):
+    geometry: Geometry
+    version: str | None
+    variant: str
+
+
+class PerfRun(Point, frozen=True):
+    support: PerfSupport
+    cpu: int
+
+
+class TimedRun(Point, frozen=True):
+    windows: list[int]
+    cpu: int
+
+
+class StreamRun(Point, frozen=True):
+    nesting: Nesting
+
+
+class TuningRun(Point, frozen=True):
+    hierarchy: memsim.Hierarchy | None
+    cpu: int
+    ranks: int
+    timed: bool
+
+
+def predict_cachegrind(spec: Simulation) -> CachegrindPrediction:
+    return misses.predict_cachegrind(
+        *spec.opened(), spec.hierarchy, variant=spec.variant, warmup=WARMUP_STEPS, steps=spec.workload.steps
+    )
+
+
+def explain_misses(spec: Simulation) -> MissExplanation:
+    return misses.explain_misses(
+        *spec.opened(), spec.hierarchy, variant=spec.variant, warmup=WARMUP_STEPS, steps=spec.workload.steps
+    )
+
+
+def predict_perf(spec: EventSimulation) -> PerfPrediction:
+    traffic = misses.predict_traffic(
+        *spec.opened(), spec.hierarchy, variant=spec.variant, warmup=WARMUP_STEPS, steps=spec.workload.steps
+    )
+    return PerfPrediction(event_counts(traffic, spec.events), traffic, list(misses.PERF_LIMITS))
+
+
+def event_counts(traffic: TrafficPrediction, events: list[PerfEvent]) -> dict[str, float]:
+    """The simulated traffic in the units of each event: fills where it counts that level's prefetches."""
+    levels = dict(enumerate(traffic.levels.values(), start=1))
+    counts = {}
+    for event in events:
+        if level := levels.get(event.level):
+            prefetches_count = event.prefetches == "all" or (event.prefetches, event.level) == ("l1", 1)
+            lines = level.fills if prefetches_count else level.misses
+            counts[event.name] = lines if event.stores else lines - level.store_misses
+    return counts
+
+
+def predict_time(spec: TimeModel) -> TimePrediction:
+    return runtime.predict_time(*spec.opened(), spec.hierarchy, spec.calibration)
+
+
+def run_cachegrind(spec: CachegrindRun) -> CachegrindMeasurement | Unavailable:
+    if (tools.version(), valgrind_variant()) != (spec.version, spec.variant):
+        raise RuntimeError(f"this node lacks the others' Valgrind {spec.version} or {spec.variant} kernels")
+    return cachegrind.measure_steps(
+        *spec.opened(), spec.geometry, warmup=WARMUP_STEPS, steps=spec.workload.steps
+    )
+
+
+def run_perf(spec: PerfRun) -> PerfMeasurement:
+    return perf.measure_steps(
+        *spec.opened(), spec.support, warmup=WARMUP_STEPS, steps=spec.workload.steps, cpu=spec.cpu
+    )
+
+
+def time_windows(spec: TimedRun) -> Curve:
+    problem = spec.problem()
+    settings = [spec.workload.replace(window=window).settings() for window in spec.windows]
+    return Curve(machine.describe(spec.cpu), timing.time_steps(problem, settings, cpu=spec.cpu))
+
+
+def run_stream(spec: StreamRun) -> StreamStats:
+    spec.problem()
+    return streaming.measure_stream(spec.workload, spec.nesting)
+
+
+def tune(spec: TuningRun) -> Tuning:
+    spec.problem()
+    return tuning.tune(spec.workload, cache=spec.hierarchy, cpu=spec.cpu, ranks=spec.ranks, timed=spec.timed)

@@ -1,0 +1,149 @@
+"""Lists the cells that profile the built-in trainer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+import memsim
+from cachefit.data.dataset import Dataset
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
+from cachefit.measure.cachegrind import geometry_of
+from cachefit.predict.sweep import default_windows
+from cachefit.report.schema import DataFacts, Row, TimePair
+from cachefit.suite import trainer_cells as cells
+from cachefit.suite.cells import Cell
+from cachefit.suite.messages import Failure
+from cachefit.suite.node import Node
+from cachefit.suite.plan import Plan, blank_report, failed
+from cachefit.suite.sweep import Sweep
+
+# Costs are in rows of one step. Starting Python under Cachegrind takes about as long as this many.
+STARTUP_ROWS = 2000
+SIMULATION_SHARE = 0.1
+
+
+def data_facts(dataset: Dataset) -> DataFacts:
+    problem = dataset.problem()
+    return DataFacts(
+        name=dataset.name,
+        digest=dataset.digest,
+        synthetic=dataset.synthetic,
+        rows=dataset.rows,
+        features=dataset.features,
+        outputs=dataset.outputs,
+        task=dataset.task,
+        form=problem.form,
+        bytes=problem.nbytes,
+        credit=dataset.credit,
+    )
+
+
+def plan_trainer(sweep: Sweep, workload: Workload, node: Node) -> Plan:
+    dataset = load(workload)
+    hierarchy = sweep.hierarchy(node.survey.caches)
+    wanted = sweep.windows or default_windows(dataset.problem(), workload.settings(), hierarchy)
+    largest = max(0, dataset.rows - workload.batch)
+    windows = sorted({min(window, largest) for window in wanted})
+    report = blank_report(sweep, node, hierarchy, [Row(window=window) for window in windows])
+    notes = [*dataset.notes, *report.notes]
+    if max(wanted) > largest:
+        notes.append(f"Windows are capped at {largest:,} rows, which with a batch is the whole data set.")
+    plan = Plan(replace(report, data=data_facts(dataset), warmup_steps=cells.WARMUP_STEPS, notes=notes))
+    planner = _Planner(plan, sweep, workload, node, hierarchy, dataset.digest, windows)
+    planner.add_tuning()
+    if "time" in sweep.sources:
+        planner.add_time()
+    if "perf" in sweep.sources:
+        planner.add_perf()
+    if "cachegrind" in sweep.sources:
+        planner.add_cachegrind()
+    if sweep.nesting:
+        planner.add_each("stream", "Streaming", cells.run_stream, cells.StreamRun, sweep.nesting, timed=True)
+    return plan
+
+
+@dataclass
+class _Planner:
+    plan: Plan
+    sweep: Sweep
+    workload: Workload
+    node: Node
+    hierarchy: memsim.Hierarchy
+    digest: str
+    windows: list[int]
+
+    @property
+    def cpu(self) -> int:
+        return self.node.survey.machine.cpu
+
+    def add_tuning(self) -> None:
+        """Effective capacities need a calibration, which only the source "time" brings."""
+        timed = "time" in self.sweep.sources
+        hierarchy = None if timed and self.sweep.cache_source == "host" else self.hierarchy
+        spec = cells.TuningRun(self.workload, self.digest, hierarchy, self.cpu, self.sweep.ranks, timed)
+        node, cost = (self.node.name, 5) if timed else (None, STARTUP_ROWS)
+        self.plan.cells[None, "tuning"] = Cell(cells.tune, spec, "", "Tuning", timed, node, cost)
+
+    def add_time(self) -> None:
+        spec = cells.TimedRun(self.workload, self.digest, self.windows, self.cpu)
+        self.plan.cells[None, "time.measured"] = Cell(
+            cells.time_windows,
+            spec,
+            label="Timing",
+            timed=True,
+            node=self.node.name,
+            cost=2 * len(self.windows),
+        )
+        outcome, report = self.node.calibration, self.plan.report
+        assert outcome
+        if isinstance(outcome.value, Failure):
+            rows = [replace(row, time=TimePair(predicted=failed(outcome.value))) for row in report.rows]
+            self.plan.report = replace(report, rows=rows, failures={outcome.label: str(outcome.error)})
+        else:
+            self.plan.report = replace(report, calibration=outcome.value)
+            model = cells.TimeModel, self.node.survey.caches, outcome.value
+            self.add_each("time.predicted", "The time model", cells.predict_time, *model)
+
+    def add_perf(self) -> None:
+        survey, support = self.node.survey, self.node.perf
+        simulation = cells.EventSimulation, survey.caches, survey.variant, support.events
+        self.add_each("perf.predicted", "The prediction for perf", cells.predict_perf, *simulation)
+        self.add_each("perf.measured", "perf", cells.run_perf, cells.PerfRun, support, self.cpu, timed=True)
+
+    def add_cachegrind(self) -> None:
+        variant = self.node.survey.valgrind_variant
+        geometry = geometry_of(self.hierarchy)
+        used = geometry.nearest()
+        shapes = [(cache.size, cache.ways, cache.line) for cache in (used.I1, used.D1, used.LL)]
+        simulation = cells.Simulation, self.hierarchy.for_cachegrind(*shapes), variant
+        self.add_each(
+            "cachegrind.predicted", "The prediction for Cachegrind", cells.predict_cachegrind, *simulation
+        )
+        self.add_each("explanation", "The miss classes", cells.explain_misses, *simulation)
+        run = cells.CachegrindRun, geometry, self.node.survey.versions.get("valgrind"), variant
+        self.add_each("cachegrind.measured", "Cachegrind", cells.run_cachegrind, *run)
+
+    def add_each(
+        self,
+        path: str,
+        name: str,
+        function: Callable[[Any], object],
+        spec_type: Callable[..., cells.Point],
+        *fields: object,
+        timed: bool = False,
+    ) -> None:
+        """One cell for each window."""
+        under_valgrind = path == "cachegrind.measured"
+        for row, window in enumerate(self.windows):
+            rows = self.workload.batch + window
+            self.plan.cells[row, path] = Cell(
+                function,
+                spec_type(self.workload.replace(window=window), self.digest, *fields),
+                label=f"{name} at window {window}",
+                timed=timed,
+                node=self.node.name if timed else None,
+                cost=1 if timed else STARTUP_ROWS + rows if under_valgrind else SIMULATION_SHARE * rows,
+            )

@@ -1,0 +1,134 @@
+import json
+import os
+import shlex
+import shutil
+import socket
+
+import numpy as np
+import pytest
+
+import cachefit
+from cachefit.data.workload import Workload
+from cachefit.predict.results import LevelTraffic, TrafficPrediction
+from cachefit.report.storage import read_report
+from cachefit.results import PerfEvent
+from cachefit.suite.trainer_cells import Point, event_counts
+
+TINY = ("profile", "--data", "synthetic-tiny", "--hidden", "32", "--batch", "32")
+needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="no Valgrind")
+
+
+@pytest.fixture(autouse=True)
+def rough_calibration(monkeypatch):
+    monkeypatch.setenv("CACHEFIT_CALIBRATION_SECONDS", "1")
+
+
+@pytest.fixture
+def no_tools(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+
+def stored(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob("cells/*.msgpack")}
+
+
+@needs_valgrind
+def test_cachegrind_confirms_the_prediction_and_a_second_run_reuses_it(cachefit_command, tmp_path):
+    command = (*TINY, "--windows", "5000,0,0", "--LL", "64K,8,64", "--sources", "cachegrind", "--json")
+    printed = json.loads(cachefit_command(*command).stdout)
+    [folder] = (tmp_path / "reports").iterdir()
+    assert printed == json.loads((folder / "report.json").read_text())
+    assert [row["window"] for row in printed["rows"]] == [0, 992]
+    for row in printed["rows"]:
+        predicted, measured = row["cachegrind"]["predicted"], row["cachegrind"]["measured"]
+        assert predicted["ll_misses"] == pytest.approx(measured["ll_misses"], rel=0.02, abs=150)
+        assert row["nodes"]["cachegrind"] == socket.gethostname()
+        assert "not requested" in row["time"]["measured"]["unavailable"]
+    assert (folder / "report.html").stat().st_size > 0
+
+    before = stored(folder)
+    again = json.loads(cachefit_command(*printed["command"][1:], "--json").stdout)
+    assert again["rows"] == printed["rows"]
+    assert stored(folder) == before
+    assert json.loads((folder / "earlier/1/report.json").read_text()) == printed
+
+
+def test_a_bare_node_gives_predictions_and_fresh_times(cachefit_command, tmp_path, no_tools):
+    """No Valgrind, no perf, one CPU, and a home that takes no files."""
+    (tmp_path / "home").touch()
+    cpu = min(os.sched_getaffinity(0))
+    bare = {
+        "env": os.environ | {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": "", "TMPDIR": str(tmp_path)},
+        "preexec_fn": lambda: os.sched_setaffinity(0, {cpu}),
+    }
+    done = cachefit_command(*TINY, "--windows", "64", "--reuse", "2", "--out", "out", **bare)
+    assert "out/report.html" in done.stdout
+    report = read_report(tmp_path / "out")
+    [row] = report.rows
+    assert "Install it" in row.cachegrind.measured.unavailable
+    assert "perf" in row.perf.measured.unavailable
+    assert row.cachegrind.predicted.data_refs > 0
+    assert row.time.predicted.step_seconds > 0
+    assert row.time.measured.cpu == report.machine.cpu == report.calibration.key.cpu == cpu
+    assert (row.stream.reuse, row.stream.bytes_per_step > 0) == (2, True)
+    assert report.tuning.basis == "effective"
+    assert not list(tmp_path.glob("out/cells/timed/*"))
+
+
+def test_another_workloads_report_is_left_alone(tmp_path, no_tools):
+    np.save(tmp_path / "y.npy", np.arange(64) % 2)
+    np.save(tmp_path / "x.npy", np.ones((64, 8), np.float32))
+    options = {"data": tmp_path / "x.npy", "labels": tmp_path / "y.npy", "hidden": (), "batch": 8}
+    options |= {"windows": [0], "sources": ["cachegrind"], "out": tmp_path / "out"}
+    report = cachefit.profile(**options)
+    with pytest.raises(ValueError, match="holds the report of another workload"):
+        cachefit.profile(**options | {"batch": 16})
+    np.save(tmp_path / "x.npy", np.full((64, 8), 2, np.float32))
+    with pytest.raises(ValueError, match="holds the report of another workload"):
+        cachefit.profile(**options)
+    assert read_report(tmp_path / "out") == report
+    (tmp_path / "out/report.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"not a report.*choose another --out"):
+        cachefit.profile(**options)
+
+
+def test_a_cell_refuses_data_that_is_not_the_runs():
+    with pytest.raises(RuntimeError, match="synthetic-tiny has changed since the run began"):
+        Point(Workload(data="synthetic-tiny"), "another digest").problem()
+
+
+def test_a_suite_leaves_a_report_for_each_point_and_an_index(cachefit_command, tmp_path, no_tools):
+    text = "data = 'synthetic-tiny'\nhidden = 'none'\nbatch = [8, 16]\nsources = 'cachegrind'\nwindows = 0"
+    (tmp_path / "grid.toml").write_text(text)
+    reports = json.loads(cachefit_command("profile", "grid.toml", "--out", "out", "--json").stdout)["reports"]
+    assert [read_report(tmp_path / "out" / name).workload.batch for name in reports] == [8, 16]
+    assert all(f"{name}/report.html" in (tmp_path / "out/index.html").read_text() for name in reports)
+
+
+def test_an_event_that_counts_prefetches_is_predicted_by_fills():
+    levels = {"L1D": LevelTraffic(900, 100, 110, 5), "L2": LevelTraffic(110, 20, 60, 5)}
+    kinds = [(1, "none"), (1, "l1"), (2, "l1"), (2, "all"), (3, "all")]
+    events = [PerfEvent(f"{level} {kind}", level, True, kind, ()) for level, kind in kinds]
+    counts = event_counts(TrafficPrediction(1000, levels), events)
+    assert counts == {"1 none": 100, "1 l1": 110, "2 l1": 20, "2 all": 60}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--windows 0,-1", "window must be a whole number"),
+        ("--sources gprof", "--sources takes some of"),
+        ("--data synthetic-tiny --cpu 9999 --out out", "may not run on CPU 9999"),
+        ("--data synthetic-tiny --LL 1000,3,64", "LL"),
+        ("--param n=1,2", "--param needs a command"),
+        ("--param n -- true {n}", "as in n=64,128"),
+        ("--batch 8 -- true", "takes no workload options"),
+        ("-- ./absent", "'./absent' was not found"),
+        ("absent.toml", "absent.toml: No such file"),
+        ("absent.toml --batch 8", "says what to profile"),
+    ],
+)
+def test_bad_options_get_one_line_and_leave_nothing(cachefit_command, tmp_path, options, cause):
+    [line] = cachefit_command("profile", *shlex.split(options), status=2).stderr.strip().splitlines()
+    assert cause in line
+    assert not list(tmp_path.iterdir())
