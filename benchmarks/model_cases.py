@@ -1,0 +1,100 @@
+"""The data, caches and table that the benchmarks of the miss and time models share."""
+
+import argparse
+import fnmatch
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+import memsim
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
+from cachefit.measure import cachegrind
+from cachefit.measure.results import CachegrindMeasurement
+from cachefit.results import Unavailable
+from swsgd import Problem, Settings
+
+FIRST_LEVEL = (32 << 10, 8, 64)
+LAST_LEVELS = {"32M": (32 << 20, 16, 64), "4M": (4 << 20, 16, 64), "1M": (1 << 20, 8, 64)}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Case:
+    data: str
+    settings: Settings
+    last_level: str = "4M"
+
+    @property
+    def name(self) -> str:
+        hidden = "x".join(map(str, self.settings.hidden)) or "linear"
+        return f"{self.data} {hidden} {self.settings.optimizer} {self.settings.batch} LL={self.last_level}"
+
+    @property
+    def hierarchy(self) -> memsim.Hierarchy:
+        return memsim.preset("zen4").for_cachegrind(FIRST_LEVEL, FIRST_LEVEL, LAST_LEVELS[self.last_level])
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="a folder that holds mnist/ and chembl/")
+    return parser
+
+
+def chosen(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
+    return [case for case in cases if any(fnmatch.fnmatch(case.name, pattern) for pattern in patterns or "*")]
+
+
+@functools.cache
+def problem(name: str, folder: Path) -> Problem:
+    """Real data, or with a name such as ``dense-784`` 200 MB of synthetic float32 rows and one target."""
+    if name == "chembl":
+        features, targets = (f"{folder}/chembl/moleculeace-{n}.mm.gz" for n in ("compound-feat", "30targets"))
+        return load(Workload(data=features, labels=targets)).problem()
+    if name.startswith("mnist"):
+        mnist = load(Workload(data=f"{folder}/mnist"))
+        rows = 20_000 if name == "mnist-small" else mnist.rows
+        form = "dense" if name == "mnist-dense" else None
+        return Problem.classification(mnist.X[:rows], mnist.y[:rows], 10, scale=mnist.scale, form=form)
+    features = int(name.removeprefix("dense-"))
+    X = np.random.default_rng(0).random((50_000_000 // features, features), np.float32)
+    X -= 0.5
+    return Problem.regression(X, X[:, :8].sum(axis=1))
+
+
+def under_cachegrind(
+    rows: Problem, settings: Settings, hierarchy: memsim.Hierarchy, warmup: int, steps: int
+) -> CachegrindMeasurement:
+    measured = cachegrind.measure_steps(
+        rows, settings, cachegrind.geometry_of(hierarchy), warmup=warmup, steps=steps
+    )
+    if isinstance(measured, Unavailable):
+        raise SystemExit(measured.unavailable)
+    return measured
+
+
+def on_every_core(function: Callable[[Case], T], cases: Sequence[Case], folder: Path) -> Iterator[T]:
+    """Counts do not depend on load, and the work is in child processes or outside the GIL."""
+    for case in cases:
+        problem(case.data, folder)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        yield from pool.map(function, cases)
+
+
+def print_rows(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A Markdown table, each row as soon as it is known."""
+    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

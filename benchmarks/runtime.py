@@ -1,0 +1,152 @@
+"""The time model and the tuner against the clock: step times, the last cache's knee, and tune's own speed."""
+
+import random
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import memsim
+from benchmarks import model_cases as shared
+from benchmarks.misses import LINEAR
+from cachefit.measure import timing
+from cachefit.measure.calibration import as_calibrated, calibrate
+from cachefit.measure.calibration_check import confirm_fit
+from cachefit.measure.machine import choose_cpu
+from cachefit.predict.fit import largest_fit
+from cachefit.predict.runtime import effective_hierarchy, predict_time
+from cachefit.report.wording import seconds, size
+from swsgd import Settings, Trainer
+from swsgd.settings import OPTIMIZERS
+
+COLUMNS = "case", "result", "target", "verdict"
+FAMILIES = {
+    "dense": ("dense-784", "dense-256"),
+    "zero-skipping": ("mnist",),
+    "sparse": ("chembl",),
+    "linear": ("dense-784", "dense-256", "mnist"),
+}
+SHAPES = ((100, 100, 100), (100,), (64, 64), (128, 32), (200,), (256, 128), (48, 48, 48), (160, 80))
+BATCHES = (16, 32, 64, 128, 256, 512)
+PER_FAMILY = 12
+HOST = memsim.host(choose_cpu())
+
+
+def draw(seed: int, folder: Path) -> list[tuple[str, str, Settings]]:
+    """In each family every batch comes twice, and windows run from none to one and a half last caches."""
+    rng, drawn = random.Random(seed), []
+    for family, names in FAMILIES.items():
+        batches = rng.sample(BATCHES * 2, PER_FAMILY)
+        for index, batch in enumerate(batches):
+            name = rng.choice(names)
+            problem, hidden = shared.problem(name, folder), () if family == "linear" else rng.choice(SHAPES)
+            settings = Settings(hidden, rng.choice(list(OPTIMIZERS)), lr=1e-6, batch=batch)
+            # A sparse row brings about ten times its own size in weights.
+            row_bytes = Trainer(problem, settings).row_bytes * (10 if problem.sparse else 1)
+            most = min(1.5 * HOST.data_levels[-1].size / row_bytes, problem.rows / 2) / batch
+            reach = 1 if index == PER_FAMILY - 1 else rng.random()
+            window = 0 if index < 3 else batch * round(most**reach)
+            drawn.append((family, name, replace(settings, window=window)))
+    return drawn
+
+
+def step_times(options) -> list[list[str]]:
+    drawn, results = draw(options.seed, options.data), []
+    for name in dict.fromkeys(name for _, name, _ in drawn):
+        problem = shared.problem(name, options.data)
+        group = [(family, settings) for family, data, settings in drawn if data == name]
+        calibration = calibrate()
+        first, again = (timing.time_steps(problem, [s for _, s in group], seconds=0.5) for _ in range(2))
+        for (family, settings), measured, repeated in zip(group, first, again, strict=True):
+            predicted = predict_time(problem, settings, HOST, calibration)
+            error = predicted.step_seconds / measured.step_seconds - 1
+            results.append((family, abs(error), abs(repeated.step_seconds / measured.step_seconds - 1)))
+            if options.each:
+                shape = f"{settings.hidden} {settings.optimizer} {settings.batch}+{settings.window}"
+                print(
+                    name,
+                    shape,
+                    seconds(measured.step_seconds),
+                    f"{error:+.1%}",
+                    predicted.bound,
+                    file=sys.stderr,
+                )
+
+    def percentiles(column: int, family: str | None = None) -> np.ndarray:
+        return np.percentile([result[column] for result in results if family in (None, result[0])], [50, 90])
+
+    def described(values: np.ndarray) -> str:
+        return f"{values[0]:.1%} at the median, {values[1]:.1%} at the 90th percentile"
+
+    met = shared.verdict(bool(all(percentiles(1) <= (0.05, 0.15))))
+    return [
+        [f"predicted time, {len(results)} configurations", described(percentiles(1)), "5%, 15%", met],
+        *([f"of which {family}", described(percentiles(1, family)), "", ""] for family in FAMILIES),
+        ["a second measurement against the first", described(percentiles(2)), "", ""],
+    ]
+
+
+def knee(options) -> list[list[str]]:
+    """The tuned window, against the one at which a timed old row costs midway between cached and uncached."""
+    problem, calibration, last = shared.problem("dense-784", options.data), calibrate(), HOST.data_levels[-1]
+    fit = largest_fit(problem, LINEAR, effective_hierarchy(HOST, calibration.levels), last.name)
+    with as_calibrated(calibration):
+        tuned = confirm_fit(problem, LINEAR, fit, calibration).window
+    row_bytes = fit.budget["window"] / fit.window
+    windows = [
+        min(32 * round(last.size * 2 ** (k / 2) / row_bytes / 32), problem.rows - 32) for k in range(-7, 5)
+    ]
+    plain, *steps = timing.time_steps(
+        problem, [replace(LINEAR, window=w) for w in (0, *windows)], seconds=0.6
+    )
+    costs = [(step.step_seconds - plain.step_seconds) / w for step, w in zip(steps, windows, strict=True)]
+    cached, uncached = min(costs), costs[-1]
+    midway = np.exp(np.interp((cached + uncached) / 2, np.maximum.accumulate(costs), np.log(windows)))
+    result = (
+        f"{tuned:,} rows ({size(tuned * row_bytes)}); an old row costs midway between {seconds(cached)} and "
+        f"{seconds(uncached)} at {midway:,.0f} rows"
+    )
+    return [
+        [f"{last.name} window, linear model", result, "within 2x", shared.verdict(0.5 <= tuned / midway <= 2)]
+    ]
+
+
+def speed(options) -> list[list[str]]:
+    def run(*arguments: str) -> float:
+        begun = time.perf_counter()
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "cachefit",
+            "tune",
+            "--data",
+            options.data / "mnist",
+            *arguments,
+        ]
+        subprocess.run(command, check=True, capture_output=True)
+        return time.perf_counter() - begun
+
+    first, later = run("--recalibrate"), statistics.median(run() for _ in range(3))
+    return [
+        ["calibration", seconds(first - later), "about 20 s", shared.verdict(first - later < 24)],
+        ["`cachefit tune` on MNIST, calibrated", seconds(later), "about 5 s", shared.verdict(later < 6)],
+    ]
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (speed, step_times, knee)}
+    parser = shared.arguments(__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--seed", type=int, default=2027, help="the model was built on seeds below 10")
+    parser.add_argument("--each", action="store_true", help="list each configuration on stderr")
+    options = parser.parse_args()
+    shared.print_rows(COLUMNS, (row for name in options.parts or parts for row in parts[name](options)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Where this process and the other ranks of a job run."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+
+from cachefit.measure.machine import SYS, read_text
+
+
+@contextmanager
+def pinned(cpu: int) -> Iterator[None]:
+    """Keep the calling thread on one CPU."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def neighbour_cpus(cpu: int, ranks: int) -> list[int]:
+    """A CPU for each other rank: whole cores before SMT siblings, and first those that share a cache."""
+    allowed = sorted(os.sched_getaffinity(0) - {cpu})
+    if not isinstance(ranks, Integral) or not 1 <= ranks <= len(allowed) + 1:
+        raise ValueError(
+            f"--ranks must be from 1 to {len(allowed) + 1}, the CPUs this process may use, not {ranks}"
+        )
+    if ranks == 1:
+        return []
+    ours, cores = _caches_of(cpu), {_core_of(cpu)}
+    order = {}
+    for other in allowed:
+        order[other] = (_core_of(other) in cores, not ours & _caches_of(other))
+        cores.add(_core_of(other))
+    return sorted(allowed, key=order.__getitem__)[: ranks - 1]
+
+
+def _core_of(cpu: int) -> str:
+    return read_text(SYS / f"devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+
+
+def _caches_of(cpu: int) -> set[str | None]:
+    return {read_text(path) for path in SYS.glob(f"devices/system/cpu/cpu{cpu}/cache/index*/shared_cpu_list")}

@@ -1,0 +1,46 @@
+"""Short timings of trainers in this process, which the caller has pinned."""
+
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from swsgd import Problem, Settings, Trainer
+
+SAMPLE_SECONDS = 0.003
+
+
+class TimedTrainer:
+    """A trainer with a full window, and the seconds per step of each visit to it."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        # Time does not depend on the rate, and at this one nothing diverges.
+        self.trainer = Trainer(problem, replace(settings, lr=1e-9))
+        self.trainer.settle()
+        self.samples: list[float] = []
+        self._steps = 1
+        self._run()
+
+    def visit(self) -> None:
+        """Win the caches back from whatever ran last, then take a sample."""
+        self._run()
+        self.samples.append(self._run())
+
+    def _run(self) -> float:
+        # The thread's own clock leaves out any turn that another process takes on this CPU.
+        begun = time.thread_time()
+        self.trainer.step(self._steps)
+        seconds = max(time.thread_time() - begun, 1e-9) / self._steps
+        self._steps = min(math.ceil(SAMPLE_SECONDS / seconds), 100 * self._steps)
+        return seconds
+
+
+def median_step_seconds(problem: Problem, settings: Sequence[Settings], seconds: float) -> list[float]:
+    """The trainers take turns for about ``seconds``, so that drift falls on all alike."""
+    trainers = [TimedTrainer(problem, each) for each in settings]
+    deadline = time.perf_counter() + seconds
+    while not trainers[0].samples or time.perf_counter() < deadline:
+        for trainer in trainers:
+            trainer.visit()
+    return [statistics.median(trainer.samples) for trainer in trainers]

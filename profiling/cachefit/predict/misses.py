@@ -1,0 +1,125 @@
+"""Predicts what Cachegrind and perf will count, from the trace and the geometry alone."""
+
+from cachefit.predict.replay import Counted, Replay
+from cachefit.predict.results import (
+    CachegrindPrediction,
+    LevelTraffic,
+    MissClasses,
+    MissExplanation,
+    TrafficPrediction,
+)
+from cachefit.results import CachegrindCounts
+from memsim import Hierarchy
+from swsgd import Problem, Settings
+from swsgd.trace import REGIONS
+
+EXPLAINED_ROWS = 8192
+"""Classifying misses is slow, so it stops at the step that brings it to this many rows."""
+SMALLEST_CURVE_BYTES = 4096
+
+PERF_LIMITS = (
+    "No vendor publishes its prefetchers or replacement policies. The prediction assumes LRU, a next-line "
+    "prefetcher at the first level and a stream prefetcher at the second.",
+    "The trainer's software prefetches are not traced: they turn demand misses into fills, so fills are "
+    "the counts to compare, and demand misses are an upper bound.",
+    "The prediction gives this process every cache whole, and counts no instruction fetches, page walks or "
+    "speculative loads.",
+)
+
+
+def predict_cachegrind(
+    problem: Problem, settings: Settings, hierarchy: Hierarchy, *, variant: str, warmup: int, steps: int
+) -> CachegrindPrediction:
+    """Cachegrind's counts per step, on the first and last levels of ``hierarchy``."""
+    replay = Replay(problem, settings, hierarchy.for_cachegrind(), variant)
+    return _cachegrind_counts(replay, replay.after_settling(warmup, steps))
+
+
+def predict_epoch(
+    problem: Problem, settings: Settings, hierarchy: Hierarchy, *, variant: str
+) -> CachegrindPrediction:
+    """The same counts as a mean over an epoch after the first, from a sample of its steps."""
+    replay = Replay(problem, settings, hierarchy.for_cachegrind(), variant)
+    return _cachegrind_counts(replay, replay.over_an_epoch())
+
+
+def _cachegrind_counts(replay: Replay, counted: Counted) -> CachegrindPrediction:
+    regions = {
+        region: CachegrindCounts(
+            data_refs=sum(result.region_references[region] for result in counted.results) / counted.steps,
+            d1_misses=counted.mean("D1", region=region),
+            ll_misses=counted.mean("LL", region=region),
+        )
+        for region in REGIONS
+    }
+    tracer = replay.tracer
+    window_lines = tracer.window * tracer.row_bytes / replay.line_bytes
+    return CachegrindPrediction(
+        data_refs=sum(region.data_refs for region in regions.values()),
+        d1_misses=counted.mean("D1"),
+        ll_misses=counted.mean("LL"),
+        window=tracer.window,
+        row_bytes=tracer.row_bytes,
+        regions=regions,
+        old_row_hit_share=max(0.0, 1 - regions["old_rows"].ll_misses / window_lines)
+        if window_lines
+        else None,
+    )
+
+
+def explain_misses(
+    problem: Problem, settings: Settings, hierarchy: Hierarchy, *, variant: str, warmup: int, steps: int
+) -> MissExplanation:
+    """Why each level misses, and what a cache of any other size would miss."""
+    replay = Replay(problem, settings, hierarchy, variant, classify=True, curve=True)
+    enough = -(-EXPLAINED_ROWS // (replay.tracer.batch + replay.tracer.window))
+    counted = replay.after_settling(warmup, min(steps, enough), coarse_warmup=enough < steps)
+    [result] = counted.results
+    classes = {}
+    for level in hierarchy.data_levels:
+        found = result[level.name].classes
+        assert found is not None
+        parts = found.compulsory, found.capacity, found.conflict
+        classes[level.name] = MissClasses(*(part / counted.steps for part in parts))
+    assert result.curve is not None
+    points = [point for point in result.curve.points(per_octave=3) if point[0] >= SMALLEST_CURVE_BYTES]
+    return MissExplanation(
+        classes, [size for size, _ in points], [misses / counted.steps for _, misses in points]
+    )
+
+
+def predict_traffic(
+    problem: Problem,
+    settings: Settings,
+    hierarchy: Hierarchy,
+    *,
+    variant: str | None = None,
+    warmup: int,
+    steps: int,
+) -> TrafficPrediction:
+    """The lines that pass through each level of the full hierarchy, prefetchers included."""
+    hierarchy = with_prefetchers(hierarchy)
+    replay = Replay(problem, settings, hierarchy, variant)
+    counted = replay.after_settling(warmup, steps, coarse_warmup=True)
+    levels = {
+        level.name: LevelTraffic(
+            accesses=counted.mean(level.name, "accesses"),
+            misses=counted.mean(level.name),
+            fills=counted.mean(level.name, "bytes_in") / level.line,
+            writebacks=counted.mean(level.name, "writebacks"),
+            store_misses=counted.mean(level.name, "write_misses"),
+        )
+        for level in hierarchy.data_levels
+    }
+    return TrafficPrediction(counted.results[0].references / steps, levels)
+
+
+def with_prefetchers(hierarchy: Hierarchy) -> Hierarchy:
+    """The usual prefetchers, for a hierarchy that names none of its own."""
+    if any(level.prefetch != "none" for level in hierarchy.data_levels):
+        return hierarchy
+    hierarchy = hierarchy.changed(counting="lines")
+    for level, prefetch in zip(hierarchy.data_levels, ("next-line", "stream"), strict=False):
+        if level.inclusion != "victim" and level.line <= hierarchy.page:
+            hierarchy = hierarchy.changed(level.name, prefetch=prefetch)
+    return hierarchy
