@@ -34,7 +34,8 @@ class OuterWindow:
     """
 
     def __init__(self, source: Source, nesting: Nesting, batch: int) -> None:
-        batches = max(1, (nesting.outer or default_outer(source)) // batch)
+        batch = int(batch)
+        batches = max(1, int(nesting.outer or default_outer(source)) // batch)
         per_chunk = max(1, batches // SLOTS)
         if source.rows is not None:
             per_chunk = min(per_chunk, -(-source.rows // (batch * SLOTS)))
