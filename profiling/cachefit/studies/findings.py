@@ -1,0 +1,65 @@
+"""What a study concludes from its results: verdicts on a paper's claims."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import msgspec
+
+Verdict = Literal["holds", "holds only when", "does not hold", "undecided"]
+"""``undecided`` is for a run too small or too noisy to tell."""
+
+
+class Claim(msgspec.Struct, frozen=True, kw_only=True):
+    """One claim of a paper, with what the paper reports and what we measured."""
+
+    claim: str
+    paper: str
+    ours: str
+    verdict: Verdict
+    condition: str = ""
+
+    @property
+    def ruling(self) -> str:
+        """The verdict, completed by its condition."""
+        if self.verdict == "holds only when":
+            return f"{self.verdict} {self.condition}"
+        return f"{self.verdict} ({self.condition})" if self.condition else self.verdict
+
+
+def judge(claim: str, *, paper: str, ours: str, cases: Mapping[str, bool | None]) -> Claim:
+    """Rule on a claim from the cases it was tried in.
+
+    A case's name completes "holds only when ...". Its value is None where the results cannot tell.
+    """
+    held = [name for name, outcome in cases.items() if outcome]
+    failed = [name for name, outcome in cases.items() if outcome is not None and not outcome]
+    unclear = [name for name, outcome in cases.items() if outcome is None]
+    verdict: Verdict
+    if held and failed:
+        verdict, condition = "holds only when", _either(held)
+    elif held or failed:
+        verdict = "holds" if held else "does not hold"
+        condition = f"undecided when {_either(unclear)}" if unclear else ""
+    else:
+        verdict, condition = "undecided", ""
+    return Claim(claim=claim, paper=paper, ours=ours, verdict=verdict, condition=condition)
+
+
+def _either(names: Sequence[str]) -> str:
+    """Cases joined by "or"; what all say before their last word is said once."""
+    if len({name.rpartition(" ")[0] for name in names}) == 1:
+        names = [names[0], *(name.rpartition(" ")[2] for name in names[1:])]
+    return " or ".join(names)
+
+
+class Findings(msgspec.Struct, frozen=True):
+    """A study's conclusions. ``reductions`` names each way in which the run was smaller than the paper's."""
+
+    title: str
+    paper: str
+    headline: str
+    claims: Sequence[Claim]
+    method: Sequence[str]
+    reductions: Sequence[str] = ()

@@ -1,0 +1,105 @@
+"""Runs a study by name and leaves study.json and study.html.
+
+Study NAME is two modules. ``NAME`` has the record ``Results`` and ``run(request)``, which returns one.
+``NAME_page`` has ``conclude(results)`` and ``sections(results)``, which need nothing else.
+"""
+
+import importlib
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from cachefit.files import write_atomically
+from cachefit.measure.machine import describe
+from cachefit.studies.page import study_page
+from cachefit.studies.record import STUDY_FILE, Study, read_study, write_study
+from cachefit.studies.request import Request
+from cachefit.suite.cells import CellRunner, Progress
+from cachefit.suite.execution import Execution
+
+PAGE_FILE = "study.html"
+OPTIONS = {
+    "mnist": ("quick", "data", "labels", "target"),
+    "chembl": ("quick", "data", "labels", "target"),
+    "cycles": ("quick",),
+    "gan": ("quick", "data", "size", "fid_weights"),
+}
+
+
+def run_study(
+    name: str,
+    folder: Path,
+    execution: Execution | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Study:
+    """Run what ``folder`` does not hold yet. ``options`` are fields of `Request`."""
+    runs, page = _modules(name)
+    given = {option: value for option, value in options.items() if value not in (None, False)}
+    command = _command(name, given)
+    if (folder / STUDY_FILE).exists():
+        _read_named(name, folder)
+    # The cells may run on many nodes, so the name of this one would mislead.
+    machine = msgspec.structs.replace(describe(), host="")
+    with CellRunner(folder / "cells", execution, progress) as runner:
+        results = runs.run(Request(folder=folder, runner=runner, **given))
+        study = Study(
+            name=name,
+            created=datetime.now(UTC).replace(microsecond=0),
+            command=command,
+            machine=machine,
+            versions={
+                "cachefit": version("cachefit"),
+                "Python": platform.python_version(),
+                "NumPy": version("numpy"),
+            },
+            findings=page.conclude(results),
+            results=msgspec.Raw(msgspec.json.encode(results)),
+        )
+        write_study(study, folder)
+        write_atomically(folder / PAGE_FILE, study_page(study, page.sections(results)))
+    return study
+
+
+def redraw(name: str, folder: Path) -> Study:
+    """Work out the verdicts and draw the page again from the stored results, running nothing."""
+    runs, page = _modules(name)
+    stored = _read_named(name, folder)
+    try:
+        results = msgspec.json.decode(stored.results, type=runs.Results)
+        study = msgspec.structs.replace(stored, findings=page.conclude(results))
+        html = study_page(study, page.sections(results))
+    except (ValueError, LookupError, ArithmeticError, StopIteration) as error:
+        raise ValueError(f"{folder / STUDY_FILE}: damaged results: {error}") from error
+    write_study(study, folder)
+    write_atomically(folder / PAGE_FILE, html)
+    return study
+
+
+def _modules(name: str) -> tuple[ModuleType, ModuleType]:
+    if name not in OPTIONS:
+        raise ValueError(f"no study is called {name!r}; use {', '.join(OPTIONS)}")
+    module = f"cachefit.studies.{name}"
+    return importlib.import_module(module), importlib.import_module(f"{module}_page")
+
+
+def _command(name: str, options: dict[str, Any]) -> list[str]:
+    command = ["cachefit", "study", name]
+    for option, value in options.items():
+        flag = f"--{option.replace('_', '-')}"
+        if option not in OPTIONS[name]:
+            raise ValueError(f"the {name} study does not take {flag}")
+        command += [flag] if value is True else [flag, str(value)]
+    return command
+
+
+def _read_named(name: str, folder: Path) -> Study:
+    study = read_study(folder / STUDY_FILE)
+    if study.name != name:
+        raise ValueError(f"{folder} holds the {study.name!r} study, not {name!r}; choose another --out")
+    return study

@@ -1,0 +1,2 @@
+# distutils: define_macros=CF_DOUBLE=1
+include "_kernel.pxi"
