@@ -123,6 +123,8 @@ def test_a_damaged_profile_is_refused_with_the_place(source, old, new, message, 
         (b"PERFILE2", "perf.data"),
         (b"x" * (1 << 22), "longer than the limit"),
         (b"49;;page-faults;1000;100.00;;\n50;;cyc", "line 2: the last line is cut short"),
+        (b"9.16;msec;task-clock;9,161;100\n2;;faults;1;100.00\n", "line 1: .* not a row as perf writes it"),
+        (b'"2";"";"faults";"1";"100.00"\n', "line 1: .* not a row as perf writes it"),
         (b'{"counter-value" : "1", "event" : "a"}\n{"counter-value" : "2", "ev', "line 2"),
         (b'{"counter-value" : "1", "event" : "a", "variance" : []}\n', "line 1"),
         (b" Performance counter stats for 'a':\n  12  cycles\n", "cut short"),
@@ -183,8 +185,25 @@ def test_intervals_cpus_and_threads_are_added_once(text):
     assert (file.events, file.notes) == ({"cycles": 42}, [])
 
 
+def test_wall_time_is_not_added_over_threads():
+    rows = "a-1;500;ns;duration_time;500;100.00\nb-2;500;ns;duration_time;500;100.00\n"
+    assert perf_stat(rows).events == {"duration_time": 500}
+
+
+def test_a_programs_own_output_is_passed_over_and_noted():
+    file = perf_stat("epoch 1, loss 0.5\n1,2,3,4,5\n42,,cycles,1,100.00\n")
+    assert (file.events, file.notes) == ({"cycles": 42}, ["Lines that hold no count: 2, from line 1."])
+
+
 def test_a_repeated_event_is_not_added():
     assert perf_stat("30;;cycles;1;100.00\n31;;cycles;1;100.00\n").events == {"cycles": 30, "cycles #2": 31}
+
+
+def test_colours_are_no_part_of_a_row(tmp_path):
+    (tmp_path / "coloured").write_text(
+        human("  42      cycles  # \x1b[31m 1.5\x1b[m GHz \x1b[1m(50.00%)\x1b[m")
+    )
+    assert read_counter_file(tmp_path / "coloured").running_percent == {"cycles": 50}
 
 
 def test_old_and_split_human_rows():

@@ -14,6 +14,7 @@ from valgrind.profiles import is_profile, parse_profile
 MAX_BYTES = 1 << 30
 MAX_LINE = 1 << 22
 SNIFFED_BYTES = 1 << 16
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 # Each rate is the sum of the first events over the sum of the second. Cachegrind's are those it prints.
 RATES = {
@@ -69,7 +70,7 @@ def _lines(text: io.TextIOWrapper, path: str | Path) -> Iterator[str]:
     while line := text.readline(MAX_LINE):
         if len(line) == MAX_LINE:
             raise ValueError(f"{path}: a line is longer than the limit of 4 MiB")
-        yield line
+        yield COLOUR.sub("", line) if "\x1b" in line else line
 
 
 def _rates(events: Mapping[str, float | None]) -> dict[str, float]:

@@ -83,7 +83,9 @@ def _sources(diagnosis: Diagnosis) -> Table:
         )
     if perf.general:
         rows.append(["perf, other", READY, f"perf {perf.version} counts {listing(perf.general)}."])
-    return Table([Column(name, numeric=False) for name in ("source", "state", "")], rows, "Measurements")
+    return Table(
+        [Column(name, numeric=False) for name in ("source", "state", "details")], rows, "Measurements"
+    )
 
 
 def _checks(perf: PerfSupport) -> Table:

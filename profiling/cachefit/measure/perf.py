@@ -29,7 +29,7 @@ CONTROL_CHATTER = re.compile(r"Events (en|dis)abled\n?")
 UBUNTU_TOOLS = Path("/usr/lib/linux-tools")
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 NO_COUNTERS = (
-    "The kernel offers no hardware cache counters here, as in most virtual machines. "
+    "The kernel offers no cache counters, as in most virtual machines. "
     "Run on bare metal, or have the hypervisor expose the PMU."
 )
 

@@ -22,14 +22,18 @@ GAP = r"[,;:|\t ]"
 
 CSV_ROW = re.compile(
     rf"(?:(?P<interval>{INTERVAL}|summary){GAP})?(?:(?P<place>{PLACE.format(gap=GAP)}){GAP})??"
-    rf"(?P<value>{MISSING}|{DECIMAL})(?P<gap>{GAP})(?P<unit>[^\W\d][\w/]*|%|)(?P=gap)(?P<event>\S.*?)"
+    rf"(?P<value>{MISSING}|{DECIMAL})(?P<gap>{GAP})(?P<unit>[^\W\d][\w/]*|%|)(?P=gap)(?P<event>[^\W\d].*?)"
     rf"(?:(?P=gap)(?P<error>{DECIMAL})%)?(?P=gap)\d+(?P=gap)(?P<running>\d+[.,]\d\d)(?:(?P=gap).*)?"
 )
+# A value, a unit or none, an event and two more fields: a row, although not as perf writes one.
+ALTERED_ROW = re.compile(r"""[\d<].*?([,;|\t])[" ]*(?:msec|ns)?"?\1[" ]*[a-zA-Z].*\1.*\1|.*counter-value""")
+METRIC_ONLY = re.compile(r'\{.*"metric-.*\}$|[\w.-]*[,;]{3}')
 HUMAN_ROW = re.compile(
     rf"(?:(?P<interval>{INTERVAL})\s+)?(?:(?P<place>{PLACE.format(gap=' +')})\s+)??"
     rf"(?P<value>{MISSING}|{GROUPED})(?: (?P<unit>[^\W\d]\S*))?\s+(?P<event>[^\W\d]\S*(?: +[^\s#(]+)?)"
     r"(?: \((?P<late_unit>\w+)\))?(?:\s+[#(\[].*)?"
 )
+HUMAN_VALUE = re.compile(r"\d\S* +[a-zA-Z]")
 HUMAN_ERROR = re.compile(rf"\( \+- *({DECIMAL})% \)")
 HUMAN_RUNNING = re.compile(rf"[(\[] *({DECIMAL})%[)\]]$")
 HUMAN_START = re.compile(r"Performance counter stats for '?(.*?)'?(?: \(\d+ runs\))?:$")
@@ -89,8 +93,10 @@ class _Reader:
             if isinstance(row.value, Decimal) and row.value >= MAX_COUNT:
                 raise ValueError(f"the count of {row.event} is out of range")
             self.rows.append(row)
-        elif self.rows and line and self.elapsed is None and not line.startswith(("{", ",", ";")):
-            if not whole_line.endswith("\n"):
+        elif ALTERED_ROW.match(line.lstrip('"')) or (self.in_table and HUMAN_VALUE.match(line)):
+            raise ValueError(f"{line[:60]!r} is not a row as perf writes it; use the file as perf saved it")
+        elif line and self.elapsed is None and not METRIC_ONLY.match(line):
+            if self.rows and not whole_line.endswith("\n"):
                 raise ValueError("the last line is cut short")
             self.skipped.append(number)
 
@@ -171,12 +177,14 @@ def _summarise(reader: _Reader, source: str) -> CounterFile:
         file.notes.append(
             "Each kind of core's row is scaled to the whole run, so the rows must not be added."
         )
-    if reader.skipped:
+    if reader.skipped and reader.elapsed is None:
         file.notes.append(f"Lines that hold no count: {len(reader.skipped)}, from line {reader.skipped[0]}.")
     return file
 
 
 def _add_event(file: CounterFile, name: str, rows: list[Row]) -> None:
+    if plain_name(name) == "duration_time":  # The one wall time is printed for every thread.
+        rows = list({row.interval: row for row in rows if isinstance(row.value, Decimal)}.values()) or rows
     values = [row.value for row in rows if isinstance(row.value, Decimal)]
     if not values:
         file.events[name] = None

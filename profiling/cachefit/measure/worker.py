@@ -73,7 +73,6 @@ def under_perf(job: Job) -> None:
             sys.exit("perf did not answer on its control pipe")
         os.read(job["acknowledge"], 16)
 
-    os.sched_setaffinity(0, job["cpus"])
     # perf itself runs in the C locale; the subject gets the user's.
     del os.environ["LC_ALL"]
     os.environ.update(job["locale"])
@@ -95,6 +94,9 @@ def main(job: Job, folder: str) -> None:
     import marshal
 
     try:
+        # Before any memory is touched, so that it comes from the CPU's own NUMA node.
+        if "cpus" in job:
+            os.sched_setaffinity(0, job["cpus"])
         result = globals()[job["entry"]]({**job, "problem": f"{folder}/problem"})
     except (ArithmeticError, MemoryError, OSError, ValueError) as error:
         sys.exit(f"{type(error).__name__}: {error}")

@@ -1,0 +1,57 @@
+"""How well a timed cell repeats, with and without its reference loop.
+
+A time prediction is judged at 5%, so the measurement that judges it must repeat well within that.
+"""
+
+import argparse
+from statistics import median
+
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
+from cachefit.measure import timing
+from cachefit.report.tables import Column, Table, markdown_table
+from cachefit.report.wording import percent, seconds
+from swsgd import Settings
+
+TARGET = 0.025
+POINTS = {
+    "3 x 100, Adam, 128 + 0": Settings(),
+    "3 x 100, Adam, 128 + 256": Settings(window=256),
+    "3 x 100, Adam, 128 + 4,096": Settings(window=4096),
+    "linear, SGD, 32 + 32": Settings(hidden=(), optimizer="sgd", batch=32, window=32),
+}
+
+
+def deviations(values: list[float]) -> list[float]:
+    return [abs(value / median(values) - 1) for value in values]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="a folder that holds mnist/; default: the synthetic set")
+    parser.add_argument("--repeats", type=int, default=10)
+    arguments = parser.parse_args()
+    dataset = load(Workload(data=f"{arguments.data}/mnist") if arguments.data else Workload())
+    curves = [timing.time_steps(dataset.problem(), list(POINTS.values())) for _ in range(arguments.repeats)]
+
+    rows = []
+    for name, repeats in zip(POINTS, zip(*curves, strict=True), strict=True):
+        times = [repeat.step_seconds for repeat in repeats]
+        raw = deviations(times)
+        relative = deviations([median(repeat.relative_runs()) for repeat in repeats])
+        shares = (median(raw), max(raw), median(relative), max(relative))
+        rows.append(
+            [name, seconds(median(times)), *map(percent, shares), "met" if shares[0] <= TARGET else "missed"]
+        )
+    columns = [
+        Column("step", numeric=False),
+        Column("time"),
+        *(Column(name, kind) for kind in ("raw", "over the reference") for name in ("median", "worst")),
+        Column(f"raw median within {TARGET:.1%}", numeric=False),
+    ]
+    note = f"Each cell's distance from the median of {arguments.repeats} cells, on {dataset.name}."
+    print(markdown_table(Table(columns, rows, note=note)))
+
+
+if __name__ == "__main__":
+    main()
