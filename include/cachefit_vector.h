@@ -75,6 +75,8 @@ typedef int32_t cf_lane_bits __attribute__((vector_size(CF_VECTOR_BYTES)));
 typedef float cf_quad __attribute__((vector_size(16)));
 typedef float cf_unaligned_quad __attribute__((vector_size(16), aligned(1), may_alias));
 
+#define cf_lane(value, lane) ((value)[lane])
+
 CF_INLINE cf_quad cf_load_quad(const float *from) { return *(const cf_unaligned_quad *)from; }
 CF_INLINE void cf_store_quad(float *to, cf_quad value) { *(cf_unaligned_quad *)to = value; }
 
@@ -87,6 +89,18 @@ CF_INLINE cf_vec cf_select(cf_lane_bits condition, cf_vec yes, cf_vec no) {
     return (cf_vec)((condition & (cf_lane_bits)yes) | (~condition & (cf_lane_bits)no));
 }
 CF_INLINE cf_vec cf_max(cf_vec a, cf_vec b) { return cf_select(a > b, a, b); }
+
+CF_INLINE cf_vec cf_either(cf_vec a, cf_vec b) { return (cf_vec)((cf_lane_bits)a | (cf_lane_bits)b); }
+
+/* Stops the compiler from loading a vector again for each use, which the trace could not foresee. */
+CF_INLINE cf_vec cf_in_register(cf_vec value) {
+#if defined(__aarch64__)
+    __asm__("" : "+w"(value));
+#elif defined(__x86_64__) && CF_VECTOR_BYTES <= __BIGGEST_ALIGNMENT__
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
 
 /* The first `count` lanes of `value`, and the others of `rest`. */
 CF_INLINE cf_vec cf_first_lanes(int count, cf_vec value, cf_vec rest) {
@@ -214,31 +228,37 @@ CF_INLINE unsigned cf_flush_subnormals(void) {
 #define CF_WORD_LANES 4
 #endif
 typedef uint32_t cf_words __attribute__((vector_size(4 * CF_WORD_LANES)));
-typedef uint32_t cf_unaligned_words __attribute__((vector_size(4 * CF_WORD_LANES), aligned(4), may_alias));
+typedef uint32_t cf_unaligned_words __attribute__((vector_size(4 * CF_WORD_LANES), aligned(1), may_alias));
 
-CF_INLINE cf_words cf_load_words(const uint32_t *from) { return *(const cf_unaligned_words *)from; }
-CF_INLINE void cf_store_words(uint32_t *to, cf_words value) { *(cf_unaligned_words *)to = value; }
+CF_INLINE cf_words cf_load_words(const void *from) { return *(const cf_unaligned_words *)from; }
+CF_INLINE void cf_store_words(void *to, cf_words value) { *(cf_unaligned_words *)to = value; }
 CF_INLINE cf_words cf_splat_word(uint32_t value) { return value - (cf_words){0}; }
 CF_INLINE cf_words cf_equal_words(cf_words a, cf_words b) { return (cf_words)(a == b); }
 
-/* A mask of the first `count` lanes, for counts from -64 to 64. */
-CF_INLINE cf_words cf_first_words(int64_t count) {
-    static const uint32_t ramp[128 + CF_WORD_LANES] = {[0 ... 63] = UINT32_MAX};
-    return cf_load_words(ramp + 64 - count);
-}
-
 CF_INLINE cf_words cf_select_words(cf_words mask, cf_words chosen, cf_words other) {
 #if defined(__AVX2__) && CF_WORD_LANES == 8
-    return (cf_words)_mm256_blendv_epi8((__m256i)other, (__m256i)chosen, (__m256i)mask);
+    return (cf_words)_mm256_blendv_ps((__m256)other, (__m256)chosen, (__m256)mask);
 #else
     return other ^ ((other ^ chosen) & mask);
 #endif
 }
 
+CF_INLINE cf_words cf_permute_words(cf_words v, cf_words lanes) {
+#if defined(__AVX2__) && CF_WORD_LANES == 8
+    return (cf_words)_mm256_permutevar8x32_epi32((__m256i)v, (__m256i)lanes);
+#else
+    cf_words permuted;
+    for (int lane = 0; lane < CF_WORD_LANES; lane++) permuted[lane] = v[lanes[lane]];
+    return permuted;
+#endif
+}
+
+CF_INLINE uint32_t cf_first_word(cf_words v) { return v[0]; }
+
 /* Each lane moved up by one, and the last to the front. */
 CF_INLINE cf_words cf_rotate_words(cf_words v) {
 #if defined(__AVX2__) && CF_WORD_LANES == 8
-    return (cf_words)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_setr_epi32(7, 0, 1, 2, 3, 4, 5, 6));
+    return cf_permute_words(v, (cf_words){7, 0, 1, 2, 3, 4, 5, 6});
 #else
     cf_words rotated;
     for (int lane = 0; lane < CF_WORD_LANES; lane++) rotated[(lane + 1) % CF_WORD_LANES] = v[lane];
@@ -267,6 +287,14 @@ CF_INLINE uint64_t cf_word_bits(cf_words mask) {
     for (int lane = 0; lane < CF_WORD_LANES; lane++) bits |= mask[lane] & (1u << lane);
     return bits;
 #endif
+}
+
+/* Stores start, start + step and so on in eight places. */
+CF_INLINE void cf_store_eight_steps(uint64_t *to, uint64_t start, int step_shift) {
+    typedef uint64_t longs __attribute__((vector_size(4 * CF_WORD_LANES), aligned(1), may_alias));
+    static const uint64_t counting[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    for (int i = 0; i < 8; i += CF_WORD_LANES / 2)
+        *(longs *)(to + i) = (*(const longs *)(counting + i) << step_shift) + start;
 }
 
 CF_INLINE uint64_t cf_high_product(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }

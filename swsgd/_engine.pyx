@@ -15,7 +15,7 @@ cdef extern from "cachefit_vector.h" nogil:
     unsigned flush_subnormals "cf_flush_subnormals"()
     void restore_float_mode "cf_restore_float_mode"(unsigned mode)
 
-FORMS = ("dense", "skip", "sparse")
+FORMS = ("dense", "skip", "sparse", "in_place")
 ELEMENTS = ("float32", "float64", "uint8")
 # About a twentieth of a second: Ctrl-C feels instant, and other threads seldom have to give up the GIL.
 MULTIPLY_ADDS_BETWEEN_SIGNALS = 500_000_000
@@ -89,7 +89,7 @@ cdef class Engine:
         self.nest.order = <int64_t *>(work + <Py_ssize_t>plan.orders)
         self.nest.next_order = self.nest.order + <Py_ssize_t>plan.batch
         self.nest.batch, self.nest.window, self.nest.block_rows = plan.batch, plan.window, plan.block_rows
-        self.nest.one = 1
+        self.nest.one, self.nest.row_work = 1, plan.prefetch_work
         self.blocks_between_signals = 1 + MULTIPLY_ADDS_BETWEEN_SIGNALS // plan.block_work
         if settings is not None:
             rule, decay, second_decay, self.nest.epsilon = settings.rule_constants()

@@ -39,6 +39,7 @@ cdef struct Nest:
     t.Optimizer optimizer
     t.Chains chains
     Py_ssize_t batch, window, block_rows
+    Py_ssize_t row_work  # what tiles credit the prefetcher with for one row
     int64_t *order
     int64_t *next_order
     uint64_t seed

@@ -60,8 +60,11 @@ cdef void forward_layer(Nest *nest, int index, const Block *block) noexcept nogi
         b=layer.weights, b_stride=layer.stride,
         rows=block.rows, columns=layer.outputs, depth=layer.inputs, word=0, finish=finish,
     )
-    if layer.by_output or form == t.SPARSE:
-        run(nest, t.DOT if layer.by_output else t.SPARSE_FORWARD, &job)
+    if form == t.IN_PLACE or form == t.SPARSE:
+        run(nest, t.SPARSE_FORWARD if form == t.SPARSE else t.IN_PLACE_FORWARD, &job)
+        return
+    if layer.by_output:
+        run(nest, t.DOT, &job)
         return
     while done < layer.inputs:
         job.depth = t.WORD if form == t.SKIP else 16 * t.next_piece(t.pieces(layer.inputs - done, 16), DEPTH)
@@ -115,7 +118,9 @@ cdef void backward_by_output(Nest *nest, int index, const Block *block) noexcept
         outputs_of(nest, index, block), layer.activation_stride,
         inputs_of(nest, index, block), input_stride(nest, index),
     )
-    run(nest, t.PRODUCT, &job)
+    if nest.ring.form == t.IN_PLACE:
+        job.a, job.b, job.a_stride, job.b_stride = job.b, job.a, job.b_stride, job.a_depth_stride
+    run(nest, t.IN_PLACE_GRADIENT if nest.ring.form == t.IN_PLACE else t.PRODUCT, &job)
     if index:
         job = delta_job(nest, index, block)
         run(nest, t.PRODUCT, &job)
@@ -167,20 +172,31 @@ cdef void backward_by_input(Nest *nest, int index, const Block *block) noexcept 
             )
 
 
+cdef void descend_or_link(Nest *nest, Py_ssize_t slot, Py_ssize_t count) noexcept nogil:
+    cdef const Layer *layer = &nest.layers[0]
+    cdef t.Linking linking = t.Linking(&nest.chains, &nest.ring, slot, count)
+    cdef t.Descent descent = t.Descent(
+        optimizer=&nest.optimizer, weights=layer.weights, stride=layer.stride, rows=count, columns=layer.outputs,
+        slots=slot_address(nest, slot) + nest.ring.row_offset, slot_stride=nest.ring.stride,
+        deltas=layer.activations + slot * layer.activation_stride, delta_stride=layer.activation_stride,
+    )
+    if count and nest.optimizer.rule == t.SGD and nest.l2 == 0:
+        run(nest, t.SPARSE_DESCENT, &descent)
+    elif count:
+        run(nest, t.LINK, &linking)
+
+
 cdef void update_sparse_layer(Nest *nest) noexcept nogil:
-    """Groups the whole step's entries by feature, and updates the weights of those features only."""
+    """Updates the weights of the step's features only; a rule with state needs their entries grouped first."""
     cdef const Layer *layer = &nest.layers[0]
     cdef Py_ssize_t before_end = min(nest.step.rows, nest.ring.capacity - nest.step.first_slot), word
-    cdef t.Linking linking = t.Linking(&nest.chains, &nest.ring, nest.step.first_slot, before_end)
     cdef t.Update job = t.Update(
         &nest.optimizer, layer.weights, layer.gradient, NULL, layer.stride, 0, layer.outputs, nest.l2
     )
     cdef t.Gather gather = t.Gather(&job, &nest.chains, layer.activations, layer.activation_stride)
     nest.chains.link_count = nest.chains.feature_count = 0
-    run(nest, t.LINK, &linking)
-    if before_end < nest.step.rows:
-        linking.slot, linking.count = 0, nest.step.rows - before_end
-        run(nest, t.LINK, &linking)
+    descend_or_link(nest, nest.step.first_slot, before_end)
+    descend_or_link(nest, 0, nest.step.rows - before_end)
     for word in range(t.pieces(nest.chains.feature_count, t.WORD)):
         job.features = nest.chains.features + word * t.WORD
         job.rows = min(nest.chains.feature_count - word * t.WORD, t.WORD)
@@ -269,15 +285,16 @@ cdef void begin_batch(Nest *nest) noexcept nogil:
 
 
 cdef void aim_prefetcher(Nest *nest) noexcept nogil:
-    """Spreads the next batch over as much work as the last step had."""
-    cdef t.Ahead *ahead = &nest.context.ahead
+    """Spreads the next batch over this step's work."""
     cdef Position following = after_batch(nest)
     cdef Py_ssize_t count = order_batch(nest, &following, nest.next_order)
-    cdef int64_t lines = count * (t.pieces(nest.source.row_bytes, t.LINE) + 1) if nest.source.dense else 0
-    cdef int64_t rate = t.pieces(lines << 16, ahead.work) if ahead.work else 0
-    ahead[0] = t.Ahead(
-        line=NULL, row_end=NULL, rows=nest.next_order, rows_end=nest.next_order + count, source=&nest.source,
-        work=0, credit=0, rate=rate,
+    cdef int64_t row_lines = 1 if nest.ring.form == t.IN_PLACE else t.pieces(nest.source.row_bytes, t.LINE) + 1
+    cdef int64_t rate = t.pieces(count * row_lines * t.ONE_LINE, nest.step.rows * nest.row_work)
+    if not nest.source.dense:
+        rate = 0
+    nest.context.ahead = t.Ahead(
+        line=NULL, row_end=NULL, rows=nest.next_order, rows_end=nest.next_order + count, credit=0, rate=rate,
+        dense=nest.source.dense, stride_bytes=nest.source.stride_bytes, row_bytes=nest.source.row_bytes,
     )
 
 
@@ -303,9 +320,9 @@ cdef void set_rates(Nest *nest) noexcept nogil:
 cdef void begin_step(Nest *nest) noexcept nogil:
     cdef Step *step = &nest.step
     begin_batch(nest)
+    step.rows = step.new_rows + nest.position.held
     aim_prefetcher(nest)
     set_rates(nest)
-    step.rows = step.new_rows + nest.position.held
     # A full ring is walked from its start, so that its end does not cut a block in two.
     step.first_slot = 0 if step.rows == nest.ring.capacity else wrapped(
         nest, nest.position.head - nest.position.held

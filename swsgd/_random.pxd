@@ -20,9 +20,10 @@ cdef inline uint32_t square_side(uint32_t count) noexcept nogil:
 cdef inline uint32_t shuffled(uint32_t position, uint32_t count, uint32_t side, uint64_t key) noexcept nogil:
     """A permutation of range(count): a Feistel network on a square, repeated until it lands in range."""
     cdef uint32_t left = position // side, right = position % side, mixed
-    cdef uint64_t turn, bits
+    cdef uint64_t bits
+    cdef int turn
     while True:
-        for turn in range(6):
+        for turn in range(4 if side > 64 else 8):
             bits = (key ^ (right * 8 + turn)) * 0x9E3779B97F4A7C15ULL
             bits = (bits ^ (bits >> 32)) * 0xBF58476D1CE4E5B9ULL
             mixed = left + <uint32_t>(((bits >> 32) * side) >> 32)

@@ -39,11 +39,18 @@ cdef inline vec adadelta(
     return rate * move
 
 
+cdef inline vec adam_divisor(
+    vec gradient, vec *mean, vec *squares, vec beta1, vec beta2, vec epsilon
+) noexcept nogil:
+    mean[0] = average(mean[0], gradient, beta1)
+    squares[0] = average(squares[0], gradient * gradient, beta2)
+    return sqrt(squares[0]) + epsilon
+
+
 # Bias correction at step t is the caller's: with c = sqrt(1 - beta2^t), pass rate * c / (1 - beta1^t)
 # and epsilon * c.
 cdef inline vec adam(
     vec gradient, vec *mean, vec *squares, vec rate, vec beta1, vec beta2, vec epsilon
 ) noexcept nogil:
-    mean[0] = average(mean[0], gradient, beta1)
-    squares[0] = average(squares[0], gradient * gradient, beta2)
-    return rate * mean[0] / (sqrt(squares[0]) + epsilon)
+    cdef vec divisor = adam_divisor(gradient, mean, squares, beta1, beta2, epsilon)
+    return rate * mean[0] / divisor

@@ -13,16 +13,16 @@ cdef enum:
     WORD = 64  # features that one mask covers
     QUAD = 4
     MOST_ROWS = 6
-    MOST_DOT_ROWS = 8
     MOST_VECTORS = 13
-    PIECE = 16  # vectors of a long row between two turns of the prefetcher
+    COMING_ROWS = 2  # that an IN_PLACE tile prefetches
+    ONE_LINE = 65536  # of prefetch credit
 
 cdef enum Operation:
-    ORDER, LOAD, PRODUCT, DOT, SKIP_FORWARD, SKIP_GRADIENT, SPARSE_FORWARD, LINK, SPARSE_GRADIENT, LOSS
-    UPDATE, OPERATIONS
+    ORDER, LOAD, PRODUCT, DOT, IN_PLACE_FORWARD, IN_PLACE_GRADIENT, SKIP_FORWARD, SKIP_GRADIENT
+    SPARSE_FORWARD, SPARSE_DESCENT, LINK, SPARSE_GRADIENT, LOSS, UPDATE, OPERATIONS
 
 cdef enum Form:
-    DENSE, SKIP, SPARSE
+    DENSE, SKIP, SPARSE, IN_PLACE
 
 cdef enum Element:
     FLOAT32, FLOAT64, UINT8
@@ -31,7 +31,8 @@ cdef enum Target:
     NO_TARGET, LABELS, VALUES, SPARSE_VALUES
 
 cdef enum Rule:
-    SGD, MOMENTUM, NESTEROV, ADAGRAD, RMSPROP, ADADELTA, ADAM
+    SGD = 1
+    MOMENTUM, NESTEROV, ADAGRAD, RMSPROP, ADADELTA, ADAM
 
 cdef enum Finish:
     KEEP
@@ -66,6 +67,7 @@ cdef struct Source:
 
 # A slot of the ring holds a target and a row. A DENSE row is floats; a SKIP row is a Word for every WORD
 # features, then the non-zero values; a SPARSE row is an Entry whose index is the count, then the entries.
+# An IN_PLACE row is the address of the source's.
 cdef struct Ring:
     float *slots
     Py_ssize_t capacity, stride, row_offset, target_offset
@@ -111,7 +113,8 @@ cdef struct Load:
 # DOT: b is stored transposed.
 # SKIP_FORWARD: a is slots, and the depth is one word of them.
 # SKIP_GRADIENT: the same with a transposed: c has a row for each feature of the word.
-# SPARSE_FORWARD: a is slots.
+# SPARSE_FORWARD, IN_PLACE_FORWARD: a is slots.
+# IN_PLACE_GRADIENT: c += b' a, with a slots.
 cdef struct Product:
     float *c
     const float *start
@@ -149,6 +152,14 @@ cdef struct Update:
     Py_ssize_t stride, rows, columns
     float l2
 
+# Plain SGD on sparse rows: weights -= rate * rows' deltas, with no gradient in between.
+cdef struct Descent:
+    Optimizer *optimizer
+    float *weights
+    const float *slots
+    const float *deltas
+    Py_ssize_t stride, slot_stride, delta_stride, rows, columns
+
 # Fills an update's gradient from its features' chains, and empties them.
 cdef struct Gather:
     const Update *update
@@ -156,14 +167,16 @@ cdef struct Gather:
     const float *deltas
     Py_ssize_t delta_stride
 
-# The part of the next batch that has not been asked for yet. Tiles earn lines in proportion to their work.
+# The part of the next batch that has not been asked for yet. Tiles earn lines in proportion to their work;
+# IN_PLACE ones earn rows in proportion to theirs.
 cdef struct Ahead:
     const char *line
     const char *row_end
     const int64_t *rows
     const int64_t *rows_end
-    const Source *source
-    int64_t work, credit, rate  # credit and rate are in 65,536ths of a line
+    const char *dense
+    Py_ssize_t stride_bytes, row_bytes
+    int64_t credit, rate
 
 cdef struct Context:
     Ahead ahead
@@ -177,6 +190,10 @@ cdef struct Table:
     Shape shape
     TileOperation operations[<int>OPERATIONS]
 
+
+cdef struct Panel:
+    Py_ssize_t column, floats
+    int vectors
 
 cdef struct Tile:
     Py_ssize_t row, column
@@ -199,6 +216,16 @@ cdef inline int wide_panel(Py_ssize_t vectors_left) noexcept nogil:
     if vectors_left <= MOST_VECTORS:
         return <int>vectors_left
     return 2 * next_piece((vectors_left + 1) >> 1, MOST_VECTORS >> 1)
+
+
+cdef inline bint next_panel(Panel *panel, int lanes, Py_ssize_t columns) noexcept nogil:
+    """Moves a zeroed panel along one row of sums."""
+    panel.column += panel.floats
+    if panel.column >= columns:
+        return False
+    panel.vectors = wide_panel(pieces(columns - panel.column, lanes))
+    panel.floats = panel.vectors * lanes
+    return True
 
 
 cdef inline int product_rows(Shape shape, int vectors) noexcept nogil:
@@ -233,9 +260,11 @@ cdef inline bint next_product_tile(
 
 cdef inline int dot_rows(Shape shape, Py_ssize_t columns) noexcept nogil:
     """The most rows that a tile of dot products can hold in registers."""
-    if columns == 1:
-        return MOST_DOT_ROWS
     return min((shape.registers - shape.spare) // (<int>min(columns, QUAD) + 1), MOST_ROWS)
+
+
+cdef inline const float *row_in_place(const Product *job, Py_ssize_t row) noexcept nogil:
+    return (<const float **>(job.a + row * job.a_stride))[0]
 
 
 cdef inline void transpose_bits(uint64_t *masks) noexcept nogil:

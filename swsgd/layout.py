@@ -10,7 +10,7 @@ LINE = 16
 PAGE = 1024
 WORD = 64
 BLOCK_ROWS = 128
-FIRST_LEVEL_FLOATS = 6656  # what rows may take of the smallest first-level cache in use, 32 KiB
+FIRST_LEVEL_FLOATS = 4096  # half of the smallest first-level cache in use
 MAX_STEP_ENTRIES = (1 << 32) - 2
 
 
@@ -63,15 +63,23 @@ class Model:
             Layer(inputs, outputs, limit, lanes, space)
             for (inputs, outputs), limit in zip(pairwise(widths), narrow, strict=False)
         ]
+        first, *others = self.layers
+        self.bound_by_memory = not others and first.by_output and first.outputs <= 2
         # A third of a page apart, so that a weight and its state never share a set.
         self.floats = round_up(space.used, PAGE) + 21 * LINE
 
 
-def choose_form(problem: Problem, model: Model) -> str:
+def readable_in_place(problem: Problem) -> bool:
+    return not problem.sparse and problem.element == "float32" and problem.scale == 1
+
+
+def choose_form(problem: Problem, model: Model, copy_rows: bool) -> str:
     """Zeros are skipped if that beats the dense product; it costs more a non-zero, most in narrow layers."""
     first = model.layers[0]
     if model.sparse:
         return "sparse"
+    if model.bound_by_memory and readable_in_place(problem) and not copy_rows and first.inputs >= LINE:
+        return "dense" if problem.forced_form else "in_place"
     if first.by_output:
         return "dense"
     vectors = first.outputs / 8
@@ -80,7 +88,7 @@ def choose_form(problem: Problem, model: Model) -> str:
 
 
 class Slot:
-    """One row of the window with its target; ``_tiles.pxd`` describes the three forms."""
+    """One row of the window with its target; ``_tiles.pxd`` describes the forms."""
 
     def __init__(self, problem: Problem, form: str, longest_row: int, lanes: int) -> None:
         target = 4 if problem.task == "classification" else round_up(problem.outputs, lanes)
@@ -88,6 +96,10 @@ class Slot:
             self.row, self.target = 0, round_up(problem.features, lanes)
             self.header, most = 0, self.target
             self.mean_floats = float(most + target)
+        elif form == "in_place":
+            self.row, self.target = target, 0
+            self.header, most = 0, 2
+            self.mean_floats = float(problem.features + row_stride(most + target, lanes))
         else:
             self.row, self.target = target, 0
             self.header = 4 * -(-problem.features // WORD) if form == "skip" else 2
@@ -96,7 +108,7 @@ class Slot:
             nonzeros = problem.density * problem.features
             self.mean_floats = target + self.header + nonzeros * (1 if form == "skip" else 2)
         self.stride = row_stride(most + target, lanes)
-        if form != "dense" and self.stride > LINE:
+        if form in ("skip", "sparse") and self.stride > LINE:
             self.stride |= LINE  # slots are filled in part; an odd stride spreads them over all sets
 
 
@@ -116,10 +128,10 @@ class Workspace:
     """Everything a step writes apart from the model; the ring comes last."""
 
     def __init__(
-        self, model: Model, problem: Problem, batch: int, window: int, *, training: bool, longest_row: int = 0
+        self, model: Model, problem: Problem, batch: int, window: int, *, training: bool, longest_row: int = 0, copy_rows: bool = False
     ) -> None:
         self.batch, self.window = batch, window
-        self.form = choose_form(problem, model)
+        self.form = choose_form(problem, model, copy_rows)
         self.longest_row = max(longest_row, problem.longest_row)
         self.slot = Slot(problem, self.form, self.longest_row, model.lanes)
         self.block_rows = min(self._block_rows(model), batch + window)
@@ -149,10 +161,13 @@ class Workspace:
         nonzeros = self.longest_row if model.sparse else first.inputs
         row_work = nonzeros * round_up(first.outputs, LINE) + sum(layer.floats for layer in others) + 1000
         self.block_work = (self.block_rows + 16) * row_work
+        # Tiles that skip zeros prefetch nothing. A little short, so that the batch has come before the end.
+        products = 3 * sum(layer.inputs * layer.outputs for layer in others)
+        products += 2 * first.inputs * first.outputs * (self.form == "dense")
+        self.prefetch_work = 2 * first.outputs if self.form == "in_place" else 1 + (products + first.inputs) // model.lanes
 
     def _block_rows(self, model: Model) -> int:
         """With an output or two there is no arithmetic to hide behind: rows must stay in the first level."""
-        first, *others = model.layers
-        if others or not first.by_output or first.outputs > 2:
+        if not model.bound_by_memory:
             return BLOCK_ROWS
-        return max(4, min(FIRST_LEVEL_FLOATS // self.slot.stride // 4 * 4, BLOCK_ROWS))
+        return max(4, min(FIRST_LEVEL_FLOATS // int(self.slot.mean_floats) // 4 * 4, BLOCK_ROWS))

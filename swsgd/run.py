@@ -26,10 +26,11 @@ class Run:
         self.window = int(settings.window if stream else min(settings.window, problem.rows - self.batch))
         widths = (problem.features, *map(int, settings.hidden), problem.outputs)
         self.model = Model(widths, problem.sparse, load_kernels(self.variant).VECTOR_LANES)
-        self._lay_out(problem, problem.longest_row)
+        self.restored_window: Problem | None = None  # alive for as long as slots may point into it
+        self._lay_out(problem, problem.longest_row, copy_rows=stream and self.window > 0)
 
-    def _lay_out(self, problem: Problem, longest_row: int) -> None:
-        plan = Workspace(self.model, problem, self.batch, self.window, training=True, longest_row=longest_row)
+    def _lay_out(self, problem: Problem, longest_row: int, copy_rows: bool = True) -> None:
+        plan = Workspace(self.model, problem, self.batch, self.window, training=True, longest_row=longest_row, copy_rows=copy_rows)
         start = (1 + self.settings.state_arrays) * self.model.floats
         # Huge pages would make every slot as costly as the longest sparse row.
         sparsely_filled = problem.sparse and plan.slot.stride > SPARSELY_FILLED_SLOT
@@ -51,7 +52,7 @@ class Run:
 
     @property
     def form(self) -> str:
-        """How the window holds a row: "dense", "skip" (dense input without its zeros) or "sparse"."""
+        """How the window holds a row: "dense", "skip" (without its zeros), "sparse" or "in_place"."""
         return self.plan.form
 
     @property
@@ -66,6 +67,8 @@ class Run:
     def row_bytes(self) -> int:
         """The cache space that a row of the window takes on average, target included."""
         used, stride = self.plan.slot.mean_floats, self.plan.slot.stride
+        if self.form == "in_place":
+            return round(4 * used)
         # A row of varying length leaves half of its last line unused.
         return round(4 * min(stride, round_up(int(used), 16) if self.form == "dense" else used + 8))
 

@@ -77,7 +77,7 @@ class Settings:
         else:
             decay = rho if self.rho is None else self.rho
         epsilon = OPTIMIZERS[self.optimizer] if self.epsilon is None else self.epsilon
-        return list(OPTIMIZERS).index(self.optimizer), decay, self.beta2, epsilon
+        return list(OPTIMIZERS).index(self.optimizer) + 1, decay, self.beta2, epsilon
 
 
 def check_whole(name: str, value: int, least: int, most: int) -> None:

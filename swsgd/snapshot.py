@@ -6,6 +6,7 @@ first and already scaled, is ``window_targets`` with ``window_rows``, or with th
 ``window_columns`` and ``window_entries``.
 """
 
+import ctypes
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,10 @@ def _window_arrays(run: Run, slots: NDArray[np.int64]) -> dict[str, NDArray[Any]
     ring = ring[:, slot.row :]
     if run.form == "dense":
         return arrays | {"window_rows": ring[slots, : problem.features]}
+    if run.form == "in_place":
+        starts = ring[slots, :2].copy().view(np.uint64).ravel().tolist()
+        rows = b"".join(ctypes.string_at(start, problem.dense_row_bytes) for start in starts)
+        return arrays | {"window_rows": np.frombuffer(rows, np.float32).reshape(-1, problem.features)}
     if run.form == "skip":
         masks = ring[slots, : slot.header].copy().view(np.uint8).reshape(len(slots), slot.header // 4, 16)
         kept = np.unpackbits(masks[:, :, : WORD // 8], axis=2, bitorder="little").view(bool)
@@ -67,7 +72,7 @@ def read_window(run: Run, state: State) -> Problem | None:
     if not count:
         return None
     if "window_rows" in state:
-        rows = state["window_rows"]
+        rows = np.array(state["window_rows"], np.float32, order="C")
     else:
         import scipy.sparse
 
@@ -104,6 +109,7 @@ def restore_snapshot(run: Run, state: State, window: Problem | None) -> None:
 
     problem = run.problem
     run.move_to(head=0, held=0)
+    run.restored_window = window if run.form == "in_place" else None
     if window:
         # The same slots as before, since they fix the order of the sums.
         run.move_to(row=0, head=(head - window.rows) % run.plan.capacity)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from swsgd._engine import sweep
+from swsgd.layout import readable_in_place
 from swsgd.memory import allocate
 from swsgd.problem import Problem
 from swsgd.run import Run
@@ -42,7 +43,9 @@ class Trainer(Run):
     def feed(self, problem: Problem) -> None:
         """Starts an epoch over other rows, with the same weights, optimiser state and window."""
         self._check_alike(problem)
-        if problem.longest_row > self.plan.longest_row:
+        # Old rows must outlive their problem, so from here on the window holds copies.
+        must_copy = self.form == "in_place" and (self.window > 0 or not readable_in_place(problem))
+        if must_copy or problem.longest_row > self.plan.longest_row:
             state = self.state()
             self._lay_out(self.problem, max(problem.longest_row, 2 * self.plan.longest_row))
             self.restore(state)

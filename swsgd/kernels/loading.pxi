@@ -1,23 +1,30 @@
 # Choosing rows, prefetching them, and preparing them in the ring.
 
-cdef inline void earn_prefetches(t.Ahead *ahead, int64_t work) noexcept nogil:
+cdef inline const char *next_row(t.Ahead *ahead) noexcept nogil:
+    """The next row to prefetch, or NULL; after the last, tiles stop asking."""
+    if ahead.rows == ahead.rows_end:
+        ahead.rate = 0
+        return NULL
+    cdef int64_t row = ahead.rows[0]
+    ahead.rows += 1
+    return ahead.dense + row * ahead.stride_bytes
+
+
+cdef inline void prefetch_lines(t.Ahead *ahead, int64_t work) noexcept nogil:
     """Asks for the share of the next batch that `work` vector operations are to hide."""
     cdef int64_t credit = ahead.credit + work * ahead.rate
     cdef const char *line = ahead.line
     cdef const char *row_end = ahead.row_end
-    ahead.work += work
-    while credit >= 65536:
+    while credit >= t.ONE_LINE:
         if line >= row_end:
-            if ahead.rows == ahead.rows_end:
-                credit = ahead.rate = 0
-                break
-            line = ahead.source.dense + ahead.rows[0] * ahead.source.stride_bytes
-            row_end = ahead.row_end = line + ahead.source.row_bytes
+            line = next_row(ahead)
+            if not line:
+                return
+            row_end = ahead.row_end = line + ahead.row_bytes
             line -= <size_t>line % t.LINE
-            ahead.rows += 1
         t.prefetch(line)
         line += t.LINE
-        credit -= 65536
+        credit -= t.ONE_LINE
     ahead.line = line
     ahead.credit = credit
 
@@ -27,13 +34,19 @@ cdef void order_rows(const void *job, t.Context *context) noexcept nogil:
     cdef const t.Source *source = order.source
     cdef uint32_t count = <uint32_t>source.rows, side = square_side(count)
     cdef const int64_t *subset = source.subset
-    cdef Py_ssize_t i
-    cdef int64_t row
+    cdef const char *targets = <const char *>source.labels if source.labels else <const char *>source.values
+    cdef Py_ssize_t i, target_bytes = 4 if source.labels else 4 * source.outputs
     for i in range(order.count):
-        row = shuffled(<uint32_t>(order.first + i), count, side, order.key) if order.shuffle else (
-            order.first + i
-        )
-        order.rows[i] = subset[row] if subset else row
+        order.rows[i] = order.first + i
+        if order.shuffle:
+            order.rows[i] = shuffled(<uint32_t>(order.first + i), count, side, order.key)
+    if subset:
+        for i in range(order.count):
+            order.rows[i] = subset[order.rows[i]]
+    if not targets:
+        targets, target_bytes = <const char *>source.sparse_values.starts, 8
+    for i in range(order.count):
+        t.prefetch(targets + order.rows[i] * target_bytes)
 
 
 cdef inline vec read_vector(const char *row, Py_ssize_t feature, t.Element element) noexcept nogil:
@@ -60,15 +73,11 @@ cdef inline vec read_tail(const char *row, Py_ssize_t features, t.Element elemen
 
 
 cdef inline void copy_row(
-    float *target, const char *row, Py_ssize_t features, vec scale, t.Element element, t.Ahead *ahead
+    float *target, const char *row, Py_ssize_t features, vec scale, t.Element element
 ) noexcept nogil:
-    cdef Py_ssize_t whole = features // LANES, first = 0, last, v
-    while first < whole:
-        last = min(first + t.PIECE, whole)
-        for v in range(first, last):
-            store(target + v * LANES, scale * read_vector(row, v * LANES, element))
-        earn_prefetches(ahead, 2 * (last - first))
-        first = last
+    cdef Py_ssize_t whole = features // LANES, v
+    for v in range(whole):
+        store(target + v * LANES, scale * read_vector(row, v * LANES, element))
     if features % LANES:
         store(target + whole * LANES, scale * read_tail(row, features, element))
 
@@ -76,25 +85,31 @@ cdef inline void copy_row(
 cdef inline void pack_row(
     float *target, const char *row, Py_ssize_t features, vec scale, t.Element element
 ) noexcept nogil:
-    cdef t.Word *words = <t.Word *>target
-    cdef Py_ssize_t word_count = t.pieces(features, t.WORD), word, feature
-    cdef float *values = <float *>(words + word_count)
+    cdef t.Word *word = <t.Word *>target
+    cdef float *values = <float *>(word + t.pieces(features, t.WORD))
+    cdef Py_ssize_t first = 0, feature
     cdef uint64_t mask, kept
     cdef int v
-    for word in range(word_count):
-        words[word].first_value = values - target
-        mask = 0
+    while first + t.WORD <= features:
+        word.first_value, mask = values - target, 0
         for v in range(t.WORD // LANES):
-            feature = word * t.WORD + v * LANES
-            if feature + LANES > features:
-                if feature < features:
-                    kept = pack(values, scale * read_tail(row, features, element))
-                    mask |= kept << (v * LANES)
-                break
-            kept = pack(values, scale * read_vector(row, feature, element))
+            kept = pack(values, scale * read_vector(row, first + v * LANES, element))
             mask |= kept << (v * LANES)
             values += t.count_bits(kept)
-        words[word].mask = mask
+        word.mask = mask
+        word += 1
+        first += t.WORD
+    if first < features:
+        word.first_value, mask, feature = values - target, 0, first
+        while feature < features:
+            if feature + LANES <= features:
+                kept = pack(values, scale * read_vector(row, feature, element))
+            else:
+                kept = pack(values, scale * read_tail(row, features, element))
+            mask |= kept << (feature - first)
+            values += t.count_bits(kept)
+            feature += LANES
+        word.mask = mask
 
 
 cdef inline void load_dense_rows(const t.Load *job, t.Element element, t.Ahead *ahead) noexcept nogil:
@@ -107,7 +122,18 @@ cdef inline void load_dense_rows(const t.Load *job, t.Element element, t.Ahead *
         if job.ring.form == t.SKIP:
             pack_row(target + i * stride, row, features, scale, element)
         else:
-            copy_row(target + i * stride, row, features, scale, element, ahead)
+            copy_row(target + i * stride, row, features, scale, element)
+        if ahead.rate:
+            prefetch_lines(ahead, 2 * features // LANES)
+
+
+cdef inline void point_at_rows(const t.Load *job) noexcept nogil:
+    cdef const char *dense = job.source.dense
+    cdef const int64_t *rows = job.rows
+    cdef Py_ssize_t i, stride = job.ring.stride, stride_bytes = job.source.stride_bytes
+    cdef float *target = job.ring.slots + job.slot * stride + job.ring.row_offset
+    for i in range(job.count):
+        (<const char **>(target + i * stride))[0] = dense + rows[i] * stride_bytes
 
 
 cdef inline void load_sparse_rows(const t.Load *job) noexcept nogil:
@@ -134,22 +160,26 @@ cdef inline void load_sparse_rows(const t.Load *job) noexcept nogil:
 
 cdef inline void load_targets(const t.Load *job) noexcept nogil:
     cdef const t.Source *source = job.source
+    cdef const int64_t *rows = job.rows
     cdef Py_ssize_t i, k, outputs = source.outputs, stride = job.ring.stride
     cdef float *target = job.ring.slots + job.slot * stride + job.ring.target_offset
-    cdef int64_t row
-    for i in range(job.count):
-        row = job.rows[i]
-        if source.target == t.LABELS:
-            (<int32_t *>target)[0] = source.labels[row]
-        elif source.target == t.VALUES:
+    cdef const float *values = source.values
+    cdef const int32_t *words = source.labels if source.labels else <const int32_t *>values
+    cdef t.Compressed matrix
+    if source.labels or (values and outputs == 1):
+        for i in range(job.count):
+            (<int32_t *>(target + i * stride))[0] = words[rows[i]]
+    elif values:
+        for i in range(job.count):
             for k in range(outputs):
-                target[k] = source.values[row * outputs + k]
-        else:
+                target[i * stride + k] = values[rows[i] * outputs + k]
+    else:
+        matrix = source.sparse_values
+        for i in range(job.count):
             for k in range(t.pieces(outputs, LANES)):
-                store(target + k * LANES, splat(NAN))
-            for k in range(source.sparse_values.starts[row], source.sparse_values.starts[row + 1]):
-                target[source.sparse_values.columns[k]] = source.sparse_values.values[k]
-        target += stride
+                store(target + i * stride + k * LANES, splat(NAN))
+            for k in range(matrix.starts[rows[i]], matrix.starts[rows[i] + 1]):
+                target[i * stride + matrix.columns[k]] = matrix.values[k]
 
 
 cdef void load_rows(const void *job, t.Context *context) noexcept nogil:
@@ -158,6 +188,8 @@ cdef void load_rows(const void *job, t.Context *context) noexcept nogil:
         load_targets(load_job)
     if load_job.ring.form == t.SPARSE:
         load_sparse_rows(load_job)
+    elif load_job.ring.form == t.IN_PLACE:
+        point_at_rows(load_job)
     elif load_job.source.element == t.UINT8:
         load_dense_rows(load_job, t.UINT8, &context.ahead)
     elif load_job.source.element == t.FLOAT64:

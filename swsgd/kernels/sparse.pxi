@@ -1,38 +1,51 @@
 # The first layer on rows that are mostly zeros. A tile is one wide row of sums, kept in registers while it
 # takes a multiple of one row of b for each non-zero.
 
-cdef inline void skip_forward_panel(const t.Product *job, Py_ssize_t column, int vectors) noexcept nogil:
+cdef struct SkipGradient:
+    t.Product job
+    uint64_t users[t.WORD]
+
+
+cdef inline void skip_forward_tile "skip_forward_tile"(
+    int one, int vectors, const void *given, Py_ssize_t zero, Py_ssize_t column
+) noexcept nogil:
+    cdef t.Product job = (<const t.Product *>given)[0]
     cdef vec sums[t.MOST_VECTORS]
-    cdef Py_ssize_t row, b_stride = job.b_stride
     cdef const float *b = job.b + column
-    cdef const float *slot
+    cdef const float *slot = job.a
+    cdef const float *start = job.start + column
     cdef const float *value
+    cdef float *c = job.c + column
+    cdef float *end = c + job.rows * job.c_stride
     cdef bint in_place = job.start == job.c and job.finish == t.KEEP
     cdef uint64_t mask
-    for row in range(job.rows):
-        slot = job.a + row * job.a_stride
+    while c != end:
         mask = (<const t.Word *>slot)[job.word].mask
-        if in_place and not mask:
-            continue
-        value = slot + (<const t.Word *>slot)[job.word].first_value
-        begin_sums(sums, job.start + row * job.start_stride + column, vectors)
-        while mask:
-            add_multiple(sums, value[0], b + t.lowest_bit(mask) * b_stride, vectors)
-            value += 1
-            mask &= mask - 1
-        finish_sums(sums, job.c + row * job.c_stride + column, job.finish, vectors)
+        if mask or not in_place:
+            value = slot + (<const t.Word *>slot)[job.word].first_value
+            load_sums(sums, start, vectors)
+            while mask:
+                add_multiple(sums, value[0], b + t.lowest_bit(mask) * job.b_stride, vectors)
+                value += 1
+                mask &= mask - 1
+            finish_sums(sums, c, job.finish, vectors)
+        slot += job.a_stride
+        start += job.start_stride
+        c += job.c_stride
 
 
-cdef inline void skip_gradient_panel(
-    const t.Product *job, const uint64_t *users, Py_ssize_t column, int vectors
+cdef inline void skip_gradient_tile "skip_gradient_tile"(
+    int one, int vectors, const void *given, Py_ssize_t zero, Py_ssize_t column
 ) noexcept nogil:
+    cdef t.Product job = (<const SkipGradient *>given).job
+    cdef const uint64_t *users = &(<const SkipGradient *>given).users[0]
     cdef vec sums[t.MOST_VECTORS]
     # Features go in ascending order, so each row's next value is the one wanted.
     cdef const float *next_value[t.WORD]
-    cdef Py_ssize_t row, feature, b_stride = job.b_stride
     cdef const float *b = job.b + column
     cdef const float *slot
     cdef float *c
+    cdef Py_ssize_t row, feature
     cdef uint64_t mask
     for row in range(job.depth):
         slot = job.a + row * job.a_stride
@@ -45,7 +58,7 @@ cdef inline void skip_gradient_panel(
         begin_sums(sums, c if job.start else NULL, vectors)
         while mask:
             row = t.lowest_bit(mask)
-            add_multiple(sums, next_value[row][0], b + row * b_stride, vectors)
+            add_multiple(sums, next_value[row][0], b + row * job.b_stride, vectors)
             next_value[row] += 1
             mask &= mask - 1
         finish_sums(sums, c, t.KEEP, vectors)
@@ -57,91 +70,119 @@ cdef inline void prefetch_vectors(const float *first, int vectors) noexcept nogi
         t.prefetch(first + 16 * line)
 
 
-cdef inline void sparse_forward_panel(const t.Product *job, Py_ssize_t column, int vectors) noexcept nogil:
+cdef inline void prefetch_weights(
+    const t.Entry *entries, const t.Entry *following, Py_ssize_t left, const float *weights,
+    Py_ssize_t stride, int vectors,
+) noexcept nogil:
+    """Asks for the weights of an entry further on or, with few left, of one at the following row's start."""
+    cdef Py_ssize_t lead = 4 + 64 // vectors
+    if left > lead:
+        prefetch_vectors(weights + entries[lead].index * stride, vectors)
+    elif left <= following[0].index:
+        prefetch_vectors(weights + following[left].index * stride, vectors)
+
+
+cdef inline void sparse_forward_tile "sparse_forward_tile"(
+    int one, int vectors, const void *given, Py_ssize_t zero, Py_ssize_t column
+) noexcept nogil:
+    cdef const t.Product *job = <const t.Product *>given
     cdef vec sums[t.MOST_VECTORS]
-    cdef Py_ssize_t row, k, count, b_stride = job.b_stride
-    cdef Py_ssize_t lead = 4 + 64 // vectors  # entries between asking for a weight row and using it
-    cdef const float *b = job.b + column
-    cdef const t.Entry *entries
+    cdef Py_ssize_t row, left, stride = job.b_stride
+    cdef const float *weights = job.b + column
+    cdef const t.Entry *entry
     cdef const t.Entry *following
     for row in range(job.rows):
-        entries = <const t.Entry *>(job.a + row * job.a_stride)
+        entry = <const t.Entry *>(job.a + row * job.a_stride)
         following = <const t.Entry *>(job.a + min(row + 1, job.rows - 1) * job.a_stride)
-        count = entries[0].index
-        begin_sums(sums, job.start + column, vectors)
-        for k in range(1, count + 1):
-            if k + lead <= count:
-                prefetch_vectors(b + entries[k + lead].index * b_stride, vectors)
-            elif count + 1 - k <= following[0].index:
-                prefetch_vectors(b + following[count + 1 - k].index * b_stride, vectors)
-            add_multiple(sums, entries[k].value, b + entries[k].index * b_stride, vectors)
+        load_sums(sums, job.start + column, vectors)
+        for left in range(entry.index, 0, -1):
+            entry += 1
+            prefetch_weights(entry, following, left, weights, stride, vectors)
+            add_multiple(sums, entry.value, weights + entry.index * stride, vectors)
         finish_sums(sums, job.c + row * job.c_stride + column, job.finish, vectors)
 
 
-cdef inline void sparse_gradient_panel(const t.Gather *job, Py_ssize_t column, int vectors) noexcept nogil:
+cdef inline void sparse_descent_tile "sparse_descent_tile"(
+    int one, int vectors, const void *given, Py_ssize_t zero, Py_ssize_t column
+) noexcept nogil:
+    cdef const t.Descent *job = <const t.Descent *>given
+    cdef vec moves[t.MOST_VECTORS]
+    cdef vec factors, weight, poison = splat(0)
+    cdef Py_ssize_t row, left, stride = job.stride
+    cdef float *weights = job.weights + column
+    cdef float *target
+    cdef const t.Entry *entry
+    cdef const t.Entry *following
+    cdef int v
+    for row in range(job.rows):
+        entry = <const t.Entry *>(job.slots + row * job.slot_stride)
+        following = <const t.Entry *>(job.slots + min(row + 1, job.rows - 1) * job.slot_stride)
+        load_sums(moves, job.deltas + row * job.delta_stride + column, vectors)
+        for v in range(vectors):
+            moves[v] = rules.sgd(moves[v], splat(job.optimizer.rate))
+        for left in range(entry.index, 0, -1):
+            entry += 1
+            prefetch_weights(entry, following, left, weights, stride, vectors)
+            factors, target = splat(entry.value), weights + entry.index * stride
+            for v in range(vectors):
+                weight = load(target + v * LANES) - factors * moves[v]
+                store(target + v * LANES, weight)
+                poison = in_register(note_poison(poison, weight))
+    report_poison(poison, job.optimizer)
+
+
+cdef inline void sparse_gradient_tile "sparse_gradient_tile"(
+    int one, int vectors, const void *given, Py_ssize_t zero, Py_ssize_t column
+) noexcept nogil:
+    cdef const t.Gather *job = <const t.Gather *>given
     cdef vec sums[t.MOST_VECTORS]
     cdef t.Update update = job.update[0]
     cdef const uint32_t *heads = job.chains.heads
     cdef const t.Link *links = job.chains.links
     cdef const float *deltas = job.deltas + column
+    cdef const float *weights
+    cdef uint32_t first_links[t.WORD]
     cdef Py_ssize_t i, delta_stride = job.delta_stride, state_offset = update.optimizer.state_offset
     cdef int copy, copies = 1 + t.state_count(update.optimizer.rule)
     cdef uint32_t link
+    # Apart from the chains' unpredictable ends, these misses overlap.
     for i in range(update.rows):
+        first_links[i] = heads[update.features[i]]
+        t.prefetch(links + first_links[i])
+    for i in range(update.rows):
+        weights = update.weights + update.features[i] * update.stride + column
         for copy in range(copies):
-            prefetch_vectors(
-                update.weights + update.features[i] * update.stride + copy * state_offset + column, vectors
-            )
+            prefetch_vectors(weights + copy * state_offset, vectors)
         begin_sums(sums, NULL, vectors)
-        link = heads[update.features[i]]
+        link = first_links[i]
         while link:
             add_multiple(sums, links[link].value, deltas + links[link].slot * delta_stride, vectors)
             link = links[link].next
         finish_sums(sums, update.gradient + i * update.stride + column, t.KEEP, vectors)
 
 
-cdef inline void each_panel(
-    t.Operation operation, const void *job, const uint64_t *users, Py_ssize_t columns
-) noexcept nogil:
-    cdef Py_ssize_t done = 0, total = t.pieces(columns, LANES)
-    cdef int width, vectors
-    while done < total:
-        width = t.wide_panel(total - done)
-        for vectors in range(1, t.MOST_VECTORS + 1):
-            if width != vectors:
-                pass
-            elif operation == t.SKIP_FORWARD:
-                skip_forward_panel(<const t.Product *>job, done * LANES, vectors)
-            elif operation == t.SKIP_GRADIENT:
-                skip_gradient_panel(<const t.Product *>job, users, done * LANES, vectors)
-            elif operation == t.SPARSE_FORWARD:
-                sparse_forward_panel(<const t.Product *>job, done * LANES, vectors)
-            else:
-                sparse_gradient_panel(<const t.Gather *>job, done * LANES, vectors)
-        done += width
-
-
 cdef void skip_forward(const void *job, t.Context *context) noexcept nogil:
-    cdef t.Product product = (<const t.Product *>job)[0]
-    each_panel(t.SKIP_FORWARD, &product, NULL, product.columns)
+    each_panel(skip_forward_tiles, job, (<const t.Product *>job).columns)
 
 
 cdef void skip_gradient(const void *job, t.Context *context) noexcept nogil:
-    cdef t.Product product = (<const t.Product *>job)[0]
-    cdef uint64_t users[t.WORD]
-    t.find_users(&product, users)
-    each_panel(t.SKIP_GRADIENT, &product, users, product.columns)
+    cdef SkipGradient transposed
+    transposed.job = (<const t.Product *>job)[0]
+    t.find_users(&transposed.job, transposed.users)
+    each_panel(skip_gradient_tiles, &transposed, transposed.job.columns)
 
 
 cdef void sparse_forward(const void *job, t.Context *context) noexcept nogil:
-    cdef t.Product product = (<const t.Product *>job)[0]
-    each_panel(t.SPARSE_FORWARD, &product, NULL, product.columns)
+    each_panel(sparse_forward_tiles, job, (<const t.Product *>job).columns)
+
+
+cdef void sparse_descent(const void *job, t.Context *context) noexcept nogil:
+    each_panel(sparse_descent_tiles, job, (<const t.Descent *>job).columns)
 
 
 cdef void sparse_gradient(const void *job, t.Context *context) noexcept nogil:
-    cdef const t.Gather *gather = <const t.Gather *>job
-    each_panel(t.SPARSE_GRADIENT, gather, NULL, gather.update.columns)
-    t.empty_chains(gather)
+    each_panel(sparse_gradient_tiles, job, (<const t.Gather *>job).update.columns)
+    t.empty_chains(<const t.Gather *>job)
 
 
 cdef void link_rows(const void *job, t.Context *context) noexcept nogil:

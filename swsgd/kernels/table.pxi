@@ -10,11 +10,6 @@ from swsgd._vector cimport LANES, load, splat, store, vec
 
 
 cdef extern from "cachefit_vector.h" nogil:
-    """
-    /* Tile sizes arrive as constant arguments; only inlining turns them into unrolled register code. */
-    #undef CYTHON_INLINE
-    #define CYTHON_INLINE inline __attribute__((always_inline))
-    """
     ctypedef float quad "cf_quad"
     const int REGISTERS "CF_REGISTERS"
     const bint FUSED "CF_FUSED"
@@ -23,10 +18,13 @@ cdef extern from "cachefit_vector.h" nogil:
     quad load_quad "cf_load_quad"(const float *source)
     void store_quad "cf_store_quad"(float *target, quad value)
     quad quad_where_positive "cf_where_positive"(quad gate, quad value)
+    float quad_lane "cf_lane"(quad value, int lane)
     quad sum_each "cf_sum_each"(vec a, vec b, vec c, vec d)
     vec where_positive "cf_where_positive"(vec gate, vec value)
     vec where_number "cf_where_number"(vec gate, vec value)
     vec first_lanes "cf_first_lanes"(int count, vec value, vec rest)
+    vec either "cf_either"(vec a, vec b)
+    vec in_register "cf_in_register"(vec value)
     vec maximum "cf_max"(vec a, vec b)
     vec power_of_two "cf_power_of_two"(vec shifted)
     vec load_bytes "cf_load_bytes"(const uint8_t *source)
@@ -46,8 +44,10 @@ cdef inline t.Shape shape() noexcept nogil:
     )
 
 
+include "shapes.pxi"
 include "loading.pxi"
 include "dense.pxi"
+include "in_place.pxi"
 include "sparse.pxi"
 include "losses.pxi"
 include "updates.pxi"
@@ -58,9 +58,12 @@ table.operations[<int>t.ORDER] = order_rows
 table.operations[<int>t.LOAD] = load_rows
 table.operations[<int>t.PRODUCT] = multiply
 table.operations[<int>t.DOT] = multiply_transposed
+table.operations[<int>t.IN_PLACE_FORWARD] = in_place_forward
+table.operations[<int>t.IN_PLACE_GRADIENT] = in_place_gradient
 table.operations[<int>t.SKIP_FORWARD] = skip_forward
 table.operations[<int>t.SKIP_GRADIENT] = skip_gradient
 table.operations[<int>t.SPARSE_FORWARD] = sparse_forward
+table.operations[<int>t.SPARSE_DESCENT] = sparse_descent
 table.operations[<int>t.LINK] = link_rows
 table.operations[<int>t.SPARSE_GRADIENT] = sparse_gradient
 table.operations[<int>t.LOSS] = differentiate_loss

@@ -1,7 +1,19 @@
 # One pass over weights, gradient and state for each rule.
 
-cdef inline void update_by(t.Rule rule, const t.Update *job) noexcept nogil:
-    cdef t.Update update = job[0]
+cdef inline vec note_poison(vec poison, vec weight) noexcept nogil:
+    """Zero until a weight is not finite, and NaN from then on."""
+    return either(poison, weight - weight)
+
+
+cdef inline void report_poison(vec poison, t.Optimizer *optimizer) noexcept nogil:
+    if lane_sum(poison) != 0:
+        optimizer.diverged = True
+
+
+cdef inline void update_tile "update_tile"(
+    int one, int rule, const void *job, Py_ssize_t zero, Py_ssize_t also_zero
+) noexcept nogil:
+    cdef t.Update update = (<const t.Update *>job)[0]
     cdef t.Optimizer *optimizer = update.optimizer
     cdef vec rate = splat(optimizer.rate), epsilon = splat(optimizer.epsilon), l2 = splat(update.l2)
     cdef vec decay = splat(optimizer.decay), second_decay = splat(optimizer.second_decay)
@@ -10,12 +22,14 @@ cdef inline void update_by(t.Rule rule, const t.Update *job) noexcept nogil:
     cdef float *weights
     cdef vec *first
     cdef vec *second
+    if rule > t.ADAM:
+        return  # never asked for
     for row in range(update.rows):
         weights = update.weights + (update.features[row] if update.features else row) * update.stride
         first = <vec *>(weights + state_offset)
         second = <vec *>(weights + 2 * state_offset)
         for v in range(vectors):
-            weight = load(weights + v * LANES)
+            weight = in_register(load(weights + v * LANES))
             gradient = load(update.gradient + row * update.stride + v * LANES) + l2 * weight
             if rule == t.SGD:
                 move = rules.sgd(gradient, rate)
@@ -33,14 +47,9 @@ cdef inline void update_by(t.Rule rule, const t.Update *job) noexcept nogil:
                 move = rules.adam(gradient, first + v, second + v, rate, decay, second_decay, epsilon)
             weight = weight - move
             store(weights + v * LANES, weight)
-            poison = poison + (weight - weight)  # NaN for ever once a weight is not finite
-    if lane_sum(poison) != 0:
-        optimizer.diverged = True
+            poison = note_poison(poison, weight)
+    report_poison(poison, optimizer)
 
 
 cdef void update_weights(const void *job, t.Context *context) noexcept nogil:
-    cdef const t.Update *update = <const t.Update *>job
-    cdef int rule
-    for rule in range(t.ADAM + 1):
-        if <int>update.optimizer.rule == rule:
-            update_by(<t.Rule>rule, update)
+    shaped(update_tiles, 1, (<const t.Update *>job).optimizer.rule)(job, 0, 0)

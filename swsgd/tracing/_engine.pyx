@@ -13,7 +13,7 @@ from swsgd._engine cimport Engine
 from swsgd._nest cimport pass_batch, train_block
 from swsgd.tracing._recorder cimport (
     ACTIVATIONS, COARSE, FILL, LOADS, MOST_SPANS, SILENT, TILES, Detail, Operand, Record, Recorder, Span, Work,
-    append, operand, repeats, touch, touch_bytes, touch_rows,
+    age_of, append, operand, repeats, touch, touch_bytes, touch_rows,
 )
 
 
@@ -27,11 +27,13 @@ cdef enum:
     SERIES_TERMS = 6
     CONTROL_BYTES = 1024  # the live part of the nest, and the stack down to a tile
     SUMS_IN_FLIGHT = 8  # that two pipelines of multiply-adds need to stay full
-    TRACE_PIECE = 64
+    TRACE_PIECE = 64  # steps of an inner loop whose accesses are recorded operand by operand
+    ROW_PIECE = 16  # the same for loops along rows, in vectors
+    TILE_REFERENCES = 2 * SAVED_REGISTERS + 14  # a call that reads its job
 
 OPERATIONS = (
-    "order", "load", "product", "dot", "skip_forward", "skip_gradient", "sparse_forward", "link",
-    "sparse_gradient", "loss", "update",
+    "order", "load", "product", "dot", "in_place_forward", "in_place_gradient", "skip_forward",
+    "skip_gradient", "sparse_forward", "sparse_descent", "link", "sparse_gradient", "loss", "update",
 )
 DETAILS = ("tiles", "coarse", "loads", "fill", "silent")
 
@@ -62,6 +64,7 @@ cdef inline Recorder *begin_call(t.Context *context, t.Operation operation) noex
 
 include "loading.pxi"
 include "dense.pxi"
+include "in_place.pxi"
 include "sparse.pxi"
 include "updates.pxi"
 
@@ -79,8 +82,9 @@ cdef class TracingEngine(Engine):
         recorder.sparse_stride, recorder.sparse_width = self.nest.layers[0].stride, self.nest.layers[0].outputs
         self.table.shape = self.nest.table.shape
         self.table.operations[:] = [
-            trace_order, trace_load, trace_product, trace_dot, trace_skip_forward, trace_skip_gradient,
-            trace_sparse_forward, trace_link, trace_sparse_gradient, trace_loss, trace_update,
+            trace_order, trace_load, trace_product, trace_dot, trace_in_place_forward,
+            trace_in_place_gradient, trace_skip_forward, trace_skip_gradient, trace_sparse_forward,
+            trace_sparse_descent, trace_link, trace_sparse_gradient, trace_loss, trace_update,
         ]
         self.nest.table, self.nest.context.owner = &self.table, recorder
 

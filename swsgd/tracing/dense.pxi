@@ -56,7 +56,7 @@ cdef void trace_product(const void *job, t.Context *context) noexcept nogil:
         work.edge += tile.rows * tile.columns
         work.inner += product.depth * max(tile.rows * tile.columns, SUMS_IN_FLIGHT)
         if recorder.detail == TILES:
-            touch_control(recorder, sizeof(t.Product) // 8 + PREFETCHER_REFERENCES)
+            touch_control(recorder, TILE_REFERENCES + PREFETCHER_REFERENCES)
             trace_product_part(recorder, product, tile.row, tile.rows, tile.column, tile.columns, TRACE_PIECE)
     if recorder.detail == COARSE:
         trace_product_part(recorder, product, 0, product.rows, 0, vectors, product.depth)
@@ -75,11 +75,11 @@ cdef inline void trace_dot_part(
         )
         touch(
             recorder, job.a + row * job.a_stride + k * lanes, job.a_stride, rows, vectors * lanes,
-            rows * vectors + (PREFETCHER_REFERENCES if columns == 1 else 0), False,
+            rows * vectors, False,
         )
         k += vectors
-    trace_start(recorder, job, row, rows, column, max(columns, t.QUAD))
-    trace_finish(recorder, job, row, rows, column, max(columns, t.QUAD))
+    trace_start(recorder, job, row, rows, column, t.QUAD * t.pieces(columns, t.QUAD))
+    trace_finish(recorder, job, row, rows, column, t.QUAD * t.pieces(columns, t.QUAD))
 
 
 cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:
@@ -97,8 +97,9 @@ cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:
             columns = min(product.columns - group * t.QUAD, t.QUAD)
             work.inner += vectors * max(band * columns, SUMS_IN_FLIGHT)
             if recorder.detail == TILES:
-                trace_dot_part(recorder, product, row, band, group * t.QUAD, columns, t.PIECE)
-        touch_control(recorder, PREFETCHER_REFERENCES)
+                trace_dot_part(recorder, product, row, band, group * t.QUAD, columns, ROW_PIECE)
+                touch_control(recorder, ROW_REFERENCES)
+        touch_control(recorder, TILE_REFERENCES + PREFETCHER_REFERENCES)
         row += band
     if recorder.detail == COARSE:
         trace_dot_part(recorder, product, 0, product.rows, 0, product.columns, vectors)

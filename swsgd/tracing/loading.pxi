@@ -13,7 +13,7 @@ cdef void trace_order(const void *job, t.Context *context) noexcept nogil:
             touch_bytes(recorder, order.source.subset + order.rows[i], 8, 1, False)
     recorder.kernels.operations[<int>t.ORDER](job, context)
     recorder.work[<int>t.ORDER].inner += order.count
-    touch_bytes(recorder, order.rows, 8 * order.count, order.count, True)
+    touch_bytes(recorder, order.rows, 8 * order.count, 2 * order.count, True)
 
 
 cdef inline Py_ssize_t trace_compressed_row(
@@ -29,10 +29,10 @@ cdef inline Py_ssize_t trace_compressed_row(
 cdef inline void trace_target(Recorder *recorder, const t.Source *source, int64_t row, float *slot) noexcept nogil:
     cdef Py_ssize_t floats = source.outputs, writes = floats // recorder.kernels.shape.lanes + 1
     if source.target == t.LABELS:
-        floats = 1
-        touch_bytes(recorder, source.labels + row, 4, 2, False)
+        floats = writes = 1
+        touch_bytes(recorder, source.labels + row, 4, 1, False)
     elif source.target == t.VALUES:
-        touch_bytes(recorder, source.values + row * floats, 4 * floats, writes + 1, False)
+        touch_bytes(recorder, source.values + row * floats, 4 * floats, writes, False)
     else:
         writes += trace_compressed_row(recorder, source.sparse_values, row)
     touch_bytes(recorder, slot, 4 * floats, writes, True)
@@ -48,12 +48,10 @@ cdef inline void trace_dense_row(Recorder *recorder, const t.Load *job, int64_t 
     cdef t.Shape shape = recorder.kernels.shape
     cdef Py_ssize_t vectors = t.pieces(source.features, shape.lanes), floats = vectors * shape.lanes
     cdef Py_ssize_t reads = vectors * (2 if source.element == t.FLOAT64 else 1), writes = vectors
-    reads += 2 * (source.features % shape.lanes) + ROW_REFERENCES
+    reads += 2 * (source.features % shape.lanes) + ROW_REFERENCES + PREFETCHER_REFERENCES
     if job.ring.form == t.SKIP:
         floats = skip_row_floats(slot, source.features) + shape.lanes
         writes = vectors * shape.pack_references + 2 * t.pieces(source.features, t.WORD)
-    else:
-        reads += PREFETCHER_REFERENCES * t.pieces(vectors, t.PIECE)
     touch_bytes(recorder, source.dense + row * source.stride_bytes, source.row_bytes, reads, False)
     touch_bytes(recorder, slot, 4 * floats, writes, True)
     recorder.work[<int>t.LOAD].inner += vectors
@@ -78,6 +76,7 @@ cdef void trace_load(const void *job, t.Context *context) noexcept nogil:
     cdef Recorder *recorder = begin_call(context, t.LOAD)
     cdef float *slots = load.ring.slots + load.slot * load.ring.stride
     cdef Py_ssize_t i
+    cdef float *row
     if load.ring.form != t.DENSE:
         recorder.kernels.operations[<int>t.LOAD](job, context)
     recorder.work[<int>t.LOAD].loops += load.count
@@ -85,7 +84,12 @@ cdef void trace_load(const void *job, t.Context *context) noexcept nogil:
     for i in range(load.count):
         trace_target(recorder, load.source, load.rows[i], slots + i * load.ring.stride + load.ring.target_offset)
     for i in range(load.count):
+        row = slots + i * load.ring.stride + load.ring.row_offset
         if load.ring.form == t.SPARSE:
-            trace_sparse_row(recorder, load, load.rows[i], slots + i * load.ring.stride + load.ring.row_offset)
+            trace_sparse_row(recorder, load, load.rows[i], row)
+        elif load.ring.form != t.IN_PLACE:
+            trace_dense_row(recorder, load, load.rows[i], row)
         else:
-            trace_dense_row(recorder, load, load.rows[i], slots + i * load.ring.stride + load.ring.row_offset)
+            touch_bytes(recorder, row, 8, 2, True)
+            if recorder.detail == LOADS:
+                touch_bytes(recorder, (<float **>row)[0], load.source.row_bytes, 0, False)

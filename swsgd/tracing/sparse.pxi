@@ -1,27 +1,13 @@
 # Traces of kernels/sparse.pxi.
 
-cdef struct Panel:
-    Py_ssize_t column, floats, vectors
-
-
-cdef inline bint next_panel(Panel *panel, const Recorder *recorder, Py_ssize_t columns) noexcept nogil:
-    cdef int lanes = recorder.kernels.shape.lanes
-    panel.column += panel.floats
-    if panel.column >= columns:
-        return False
-    panel.vectors = t.wide_panel(t.pieces(columns - panel.column, lanes))
-    panel.floats = panel.vectors * lanes
-    return True
-
-
-cdef inline void count_row_of_sums(Work *work, const Panel *panel, Py_ssize_t nonzeros) noexcept nogil:
+cdef inline void count_row_of_sums(Work *work, const t.Panel *panel, Py_ssize_t nonzeros) noexcept nogil:
     work.loops += 1
     work.edge += panel.vectors
     work.inner += nonzeros * max(panel.vectors, SUMS_IN_FLIGHT)
 
 
 cdef inline void touch_marked_rows(
-    Recorder *recorder, Operand matrix, uint64_t mask, const Panel *panel
+    Recorder *recorder, Operand matrix, uint64_t mask, const t.Panel *panel
 ) noexcept nogil:
     """A record for each run of set bits."""
     cdef uint64_t rest
@@ -41,13 +27,13 @@ cdef void trace_skip_forward(const void *job, t.Context *context) noexcept nogil
     cdef const t.Product *product = <const t.Product *>job
     cdef Recorder *recorder = begin_call(context, t.SKIP_FORWARD)
     cdef bint in_place = product.start == product.c and product.finish == t.KEEP
-    cdef Panel panel = Panel(0, 0, 0)
+    cdef t.Panel panel = t.Panel(0, 0, 0)
     cdef const t.Word *word
     cdef const float *slot
     cdef Operand weights
     cdef Py_ssize_t row, nonzeros
     cdef uint64_t used
-    while next_panel(&panel, recorder, product.columns):
+    while t.next_panel(&panel, recorder.kernels.shape.lanes, product.columns):
         weights = operand(recorder, product.b + panel.column, product.b_stride)
         used = 0
         for row in range(product.rows):
@@ -75,7 +61,7 @@ cdef void trace_skip_forward(const void *job, t.Context *context) noexcept nogil
 cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogil:
     cdef const t.Product *product = <const t.Product *>job
     cdef Recorder *recorder = begin_call(context, t.SKIP_GRADIENT)
-    cdef Panel panel = Panel(0, 0, 0)
+    cdef t.Panel panel = t.Panel(0, 0, 0)
     cdef uint64_t users[t.WORD]
     cdef Operand next_value[t.WORD]
     cdef Operand deltas, gradient
@@ -85,7 +71,7 @@ cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogi
     if recorder.detail == TILES:
         touch(recorder, <const float *>word_of(product, 0), product.a_stride, product.depth, 2, product.depth, False)
         touch_scratch(recorder, 0, TRANSPOSE_REFERENCES)
-    while next_panel(&panel, recorder, product.columns):
+    while t.next_panel(&panel, recorder.kernels.shape.lanes, product.columns):
         deltas = operand(recorder, product.b + panel.column, product.b_stride)
         gradient = operand(recorder, product.c + panel.column, product.c_stride)
         if recorder.detail == TILES:
@@ -118,27 +104,51 @@ cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogi
             touch_rows(recorder, gradient, feature, 1, panel.floats, panel.vectors, True)
 
 
+cdef inline void trace_entries(
+    Recorder *recorder, t.Operation operation, const t.Entry *entries, Operand weights, const t.Panel *panel
+) noexcept nogil:
+    cdef Py_ssize_t k, count = entries[0].index
+    cdef bint write = operation == t.SPARSE_DESCENT
+    count_row_of_sums(&recorder.work[<int>operation], panel, count)
+    if recorder.detail != SILENT:
+        # Each entry is read again for the prefetch.
+        touch_bytes(recorder, entries, 8 * (count + 1), 3 * count + 2 * ROW_REFERENCES, False)
+        for k in range(1, count + 1):
+            touch_rows(recorder, weights, entries[k].index, 1, panel.floats, panel.vectors * (1 + write), write)
+
+
 cdef void trace_sparse_forward(const void *job, t.Context *context) noexcept nogil:
     cdef const t.Product *product = <const t.Product *>job
     cdef Recorder *recorder = begin_call(context, t.SPARSE_FORWARD)
-    cdef Panel panel = Panel(0, 0, 0)
-    cdef const t.Entry *entries
+    cdef t.Panel panel = t.Panel(0, 0, 0)
     cdef Operand weights
-    cdef Py_ssize_t row, k, count
-    while next_panel(&panel, recorder, product.columns):
+    cdef Py_ssize_t row
+    while t.next_panel(&panel, recorder.kernels.shape.lanes, product.columns):
         weights = operand(recorder, product.b + panel.column, product.b_stride)
         for row in range(product.rows):
-            entries = <const t.Entry *>(product.a + row * product.a_stride)
-            count = entries[0].index
-            count_row_of_sums(&recorder.work[<int>t.SPARSE_FORWARD], &panel, count)
-            if recorder.detail == SILENT:
-                continue
-            # Each entry is read again for the prefetch.
-            touch_bytes(recorder, entries, 8 * (count + 1), 3 * count + ROW_REFERENCES, False)
             trace_start(recorder, product, row, 1, panel.column, panel.floats)
-            for k in range(1, count + 1):
-                touch_rows(recorder, weights, entries[k].index, 1, panel.floats, panel.vectors, False)
+            trace_entries(
+                recorder, t.SPARSE_FORWARD, <const t.Entry *>(product.a + row * product.a_stride), weights, &panel
+            )
             trace_finish(recorder, product, row, 1, panel.column, panel.floats)
+
+
+cdef void trace_sparse_descent(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Descent *descent = <const t.Descent *>job
+    cdef Recorder *recorder = begin_call(context, t.SPARSE_DESCENT)
+    cdef t.Panel panel = t.Panel(0, 0, 0)
+    cdef Operand weights
+    cdef const float *slot
+    cdef Py_ssize_t row
+    while t.next_panel(&panel, recorder.kernels.shape.lanes, descent.columns):
+        weights = operand(recorder, descent.weights + panel.column, descent.stride)
+        for row in range(descent.rows):
+            slot = descent.slots + row * descent.slot_stride
+            touch_bytes(
+                recorder, descent.deltas + row * descent.delta_stride + panel.column, 4 * panel.floats,
+                panel.vectors, False,
+            )
+            trace_entries(recorder, t.SPARSE_DESCENT, <const t.Entry *>slot, weights, &panel)
 
 
 cdef void trace_link(const void *job, t.Context *context) noexcept nogil:
@@ -171,17 +181,18 @@ cdef void trace_sparse_gradient(const void *job, t.Context *context) noexcept no
     cdef Operand heads = operand(recorder, gather.chains.heads, 1), deltas, gradient
     cdef Operand links = operand(recorder, gather.chains.links, 3)
     cdef bint recording = recorder.detail != SILENT
-    cdef Panel panel = Panel(0, 0, 0)
+    cdef t.Panel panel = t.Panel(0, 0, 0)
     cdef Py_ssize_t i, length
     cdef uint32_t link
-    while next_panel(&panel, recorder, update.columns):
+    while t.next_panel(&panel, recorder.kernels.shape.lanes, update.columns):
         deltas = operand(recorder, gather.deltas + panel.column, gather.delta_stride)
         gradient = operand(recorder, update.gradient + panel.column, update.stride)
-        touch_bytes(recorder, update.features, 4 * update.rows, update.rows, False)
+        touch_bytes(recorder, update.features, 4 * update.rows, 2 * update.rows, False)
+        touch_scratch(recorder, 0, 2 * update.rows)
+        for i in range(update.rows if recording else 0):
+            touch_rows(recorder, heads, update.features[i], 1, 1, 1, False)
         for i in range(update.rows):
             link, length = gather.chains.heads[update.features[i]], 0
-            if recording:
-                touch_rows(recorder, heads, update.features[i], 1, 1, 1, False)
             while link:
                 if recording:
                     touch_rows(recorder, links, link, 1, 3, 3, False)

@@ -33,7 +33,7 @@ cdef void trace_update(const void *job, t.Context *context) noexcept nogil:
         place = update.features[row] if update.features else row
         done = 0
         while done < total:
-            vectors = min(total - done, t.PIECE)
+            vectors = min(total - done, ROW_PIECE)
             part = Operand(gradient.address + 4 * done * lanes, gradient.stride, gradient.region)
             touch_rows(recorder, part, row, 1, vectors * lanes, vectors, False)
             for copy in range(copies):

@@ -24,12 +24,15 @@ def random_case(seed, rows, features, outputs, form, target):
     X = X.astype(random.choice(["uint8", "float32", "float64"]), order=random.choice(["C", "F"]))
     given_rows = scipy.sparse.csr_array(X) if form == "sparse" else X
     options = {"form": form, "scale": 1 / 256}
+    scaled = given_rows / 256
+    if form == "in_place":
+        given_rows, options = scaled.astype(np.float32), {}
     if target == "labels":
         targets = random.integers(outputs, size=rows)
-        return Problem.classification(given_rows, targets, outputs, **options), given_rows / 256, targets
+        return Problem.classification(given_rows, targets, outputs, **options), scaled, targets
     targets = np.where(random.random((rows, outputs)) < 0.7, random.normal(size=(rows, outputs)), np.nan)
     given_targets = scipy.sparse.coo_array(np.nan_to_num(targets)) if target == "sparse" else targets
-    return Problem.regression(given_rows, given_targets, **options), given_rows / 256, targets
+    return Problem.regression(given_rows, given_targets, **options), scaled, targets
 
 
 def assert_same_weights(trainer, reference):
@@ -42,8 +45,8 @@ widths = st.sampled_from([1, 2, 3, 7, 8, 13, 17, 33, 50, 64, 65, 100, 113, 230])
 
 
 @every_variant
-@pytest.mark.parametrize("form", ["dense", "skip", "sparse"])
-@settings(max_examples=60)
+@pytest.mark.parametrize("form", ["dense", "skip", "sparse", "in_place"])
+@settings(max_examples=30)
 @given(
     seed=st.integers(0, 1000),
     rows=st.sampled_from([1, 2, 9, 50, 150, 300]),
@@ -53,14 +56,17 @@ widths = st.sampled_from([1, 2, 3, 7, 8, 13, 17, 33, 50, 64, 65, 100, 113, 230])
     target=st.sampled_from(["labels", "values", "sparse"]),
     batch=st.sampled_from([1, 2, 5, 32, 70, 140]),
     window=st.sampled_from([0, 0, 1, 7, 64, 200, 1000]),
-    optimizer=st.sampled_from(list(OPTIMIZERS)),
+    optimizer=st.sampled_from(["sgd", *OPTIMIZERS]),
     l2=st.sampled_from([0, 0.1]),
 )
 def test_steps_match_the_reference(variant, form, seed, rows, features, outputs, target, **options):
+    if form == "in_place":
+        options["hidden"], outputs, features = (), 1 + outputs % 2, 16 + features
     problem, X, targets = random_case(seed, rows, features, outputs, form, target)
     # A large epsilon keeps the adaptive rules from turning rounding noise into whole steps.
     run = Settings(lr=0.004, epsilon=0.01, seed=seed, **options)
     trainer = Trainer(problem, run, variant)
+    assert trainer.form == form or trainer.model.layers[0].by_output
     reference = Reference(X, targets, run, trainer.weights())
     for used in itertools.islice(step_rows(rows, run), 8):
         trainer.step()

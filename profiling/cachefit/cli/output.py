@@ -48,12 +48,17 @@ def progress_bars() -> Iterator[Progress]:
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
     # Slow refreshes keep the drawing thread out of the way of timed work.
-    with progress.Progress(*columns, console=console(stderr=True), refresh_per_second=2) as bars:
-        tasks: dict[str, progress.TaskID] = {}
+    bars = progress.Progress(*columns, console=console(stderr=True), refresh_per_second=2)
+    tasks: dict[str, progress.TaskID] = {}
 
-        def update(name: str, done: float, total: float) -> None:
-            if name not in tasks:
-                tasks[name] = bars.add_task(name, total=total)
-            bars.update(tasks[name], completed=done, total=total)
+    def update(name: str, done: float, total: float) -> None:
+        if name not in tasks:
+            tasks[name] = bars.add_task(name, total=total)
+            bars.start()
+        bars.update(tasks[name], completed=done, total=total)
 
+    try:
         yield update
+    finally:
+        if tasks:
+            bars.stop()

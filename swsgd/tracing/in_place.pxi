@@ -1,0 +1,65 @@
+# Traces of kernels/in_place.pxi.
+
+cdef inline void trace_row_tile(
+    Recorder *recorder, const t.Product *job, Py_ssize_t row, int rows, Py_ssize_t features,
+    const float *vector, bint write,
+) noexcept nogil:
+    """Rows read side by side with one vector of the model."""
+    cdef Py_ssize_t lanes = recorder.kernels.shape.lanes, done = 0, floats, vectors
+    cdef Py_ssize_t piece = ROW_PIECE * lanes if recorder.detail == TILES else features
+    cdef Operand sources[t.QUAD]
+    cdef int r
+    touch_control(recorder, TILE_REFERENCES + t.COMING_ROWS * PREFETCHER_REFERENCES)
+    touch(recorder, job.a + row * job.a_stride, job.a_stride, rows, 2, rows, False)
+    for r in range(rows):
+        sources[r] = operand(recorder, t.row_in_place(job, row + r), 1)
+        sources[r].region = age_of(recorder, job.a + (row + r) * job.a_stride)
+    while done < features:
+        floats = min(piece, features - done)
+        vectors = t.pieces(floats, lanes)
+        touch(recorder, vector + done, 0, 1, floats, vectors * (1 + write), write)
+        for r in range(rows):
+            touch_rows(recorder, sources[r], done, 1, floats, vectors, False)
+        done += floats
+
+
+cdef inline void trace_row_tiles(
+    Recorder *recorder, t.Operation operation, const t.Product *job, Py_ssize_t rows, Py_ssize_t outputs,
+    Py_ssize_t features, const float *vectors, Py_ssize_t stride,
+) noexcept nogil:
+    cdef bint gradient = operation == t.IN_PLACE_GRADIENT
+    cdef Work *work = &recorder.work[<int>operation]
+    cdef Py_ssize_t row = 0, output, length = t.pieces(features, recorder.kernels.shape.lanes)
+    cdef int count
+    while row < rows:
+        count = <int>min(rows - row, t.QUAD)
+        work.loops += outputs
+        work.edge += outputs * length
+        work.inner += outputs * length * count
+        if recorder.detail == TILES or (recorder.detail == COARSE and not gradient):
+            for output in range(outputs):
+                trace_row_tile(recorder, job, row, count, features, vectors + output * stride, gradient)
+        row += count
+
+
+cdef void trace_in_place_forward(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Product *product = <const t.Product *>job
+    cdef Recorder *recorder = begin_call(context, t.IN_PLACE_FORWARD)
+    trace_row_tiles(
+        recorder, t.IN_PLACE_FORWARD, product, product.rows, product.columns, product.depth,
+        product.b, product.b_stride,
+    )
+    trace_start(recorder, product, 0, product.rows, 0, product.columns)
+    trace_finish(recorder, product, 0, product.rows, 0, product.columns)
+
+
+cdef void trace_in_place_gradient(const void *job, t.Context *context) noexcept nogil:
+    cdef const t.Product *product = <const t.Product *>job
+    cdef Recorder *recorder = begin_call(context, t.IN_PLACE_GRADIENT)
+    if not product.start:
+        trace_finish(recorder, product, 0, product.rows, 0, product.columns)
+    touch(recorder, product.b, product.b_stride, product.depth, product.rows, product.depth * product.rows, False)
+    trace_row_tiles(
+        recorder, t.IN_PLACE_GRADIENT, product, product.depth, product.rows, product.columns,
+        product.c, product.c_stride,
+    )
