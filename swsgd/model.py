@@ -1,7 +1,7 @@
 """A model between calls to train it: what the estimators hold, and what a model file stores."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from functools import cached_property
 from typing import Any, Literal
 
@@ -149,7 +149,7 @@ class Model:
         trainer.feed(problem)
         return MemoryCourse(trainer, problem)
 
-    def train(self, course: Course, epochs: int, **options: Any) -> Iterator[None]:
+    def train(self, course: Course, epochs: int, **options: Any) -> Generator[None, None, None]:
         """`run_epochs` on a course that this model opened."""
         try:
             for _ in run_epochs(course, self.history, epochs, **options):

@@ -265,7 +265,7 @@ class SWSGDEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             self._model = model
             raise
         except FloatingPointError:
-            vars(self).pop("_model", None)
+            self.__dict__.pop("_model", None)
             raise
         self._model = model
         if isinstance(course, NestedCourse):
@@ -276,7 +276,7 @@ class SWSGDEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Whether this call starts a new model, in which case the old one is dropped."""
         fresh = not (go_on and self.__sklearn_is_fitted__())
         for name in ("_model", "stream_stats_") if fresh else ():
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return fresh
 
     def _described_model(self, fresh: bool) -> Model:
@@ -287,7 +287,7 @@ class SWSGDEstimator(BaseEstimator, ABC):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31)
         settings = Settings(
             hidden=tuple(hidden) if isinstance(hidden, Iterable) else (hidden,),
-            seed=int(seed),  # type: ignore[arg-type]
+            seed=int(seed),
             **{name: getattr(self, parameter) for parameter, name in SETTING_OF_PARAMETER.items()},
         )
         description = Description(

@@ -77,4 +77,4 @@ class SWSGDClassifier(ClassifierMixin, SWSGDEstimator):  # type: ignore[misc]
         if (unknown := self.classes_[positions] != y).any():
             row = unknown.argmax()
             raise ValueError(f"y[{row}] is {y[row : row + 1].tolist()[0]!r}, which is not among the classes")
-        return positions
+        return np.asarray(positions)

@@ -14,8 +14,8 @@ from swsgd.nested.rows import Rows
 from swsgd.nested.sources import Source
 
 SLOTS = 8
-# The reader's chunks add about as much again, which leaves a file's eighth in memory.
-SHARE_OF_SOURCE = 1 / 16
+# The reader's chunks add about as much again, so a sixteenth of a large file is in memory.
+SHARE_OF_SOURCE = 1 / 32
 MIN_BYTES, MAX_BYTES = 8 << 20, 256 << 20
 ROWS_OF_UNKNOWN_SOURCE = 8192
 
@@ -23,7 +23,7 @@ ROWS_OF_UNKNOWN_SOURCE = 8192
 def default_outer(source: Source) -> int:
     least = MIN_BYTES / source.row_bytes
     wanted = ROWS_OF_UNKNOWN_SOURCE if source.rows is None else max(least, source.rows * SHARE_OF_SOURCE)
-    return int(min(wanted, MAX_BYTES / source.row_bytes))
+    return max(1, int(min(wanted, MAX_BYTES / source.row_bytes)))
 
 
 class OuterWindow:

@@ -15,9 +15,10 @@ from swsgd.settings import MAX_ROWS, Settings
 from swsgd.trainer import Trainer
 
 # Further uses of a row teach little, and the model starts to learn the window by heart.
-MAX_USEFUL_REUSE = 16
-# The steps that should pass, on average, between two uses of a row.
+MAX_USEFUL_REUSE = 8
+# A row's uses are this many steps apart on average, memory permitting.
 STEPS_BETWEEN_USES = 64
+MAX_SHARE_OF_SOURCE = 1 / 16
 MIN_TIMED_ROWS = 256
 
 
@@ -25,12 +26,12 @@ def plan_nesting(source: Source, settings: Settings, seconds: float = 1.0) -> Ne
     """Use each row as often as the trainer can while the next is read. Takes about ``seconds``."""
     if not source.repeatable:
         raise ValueError("timing an iterator would use up its batches; pass a function that returns one")
-    wanted = max(default_outer(source), STEPS_BETWEEN_USES * settings.batch)
-    outer = max(1, int(min(wanted, MAX_BYTES / source.row_bytes)))
+    room = min(MAX_BYTES / source.row_bytes, MAX_SHARE_OF_SOURCE * (source.rows or MAX_ROWS))
+    outer = max(default_outer(source), int(min(STEPS_BETWEEN_USES * settings.batch, room)))
     window = OuterWindow(source, Nesting(outer), settings.batch)
     reading, rows = _time_reading(source, window.chunk_rows, settings.batch, 0.7 * seconds)
     training = _time_training(source, rows, settings, 0.3 * seconds)
-    reuse = min(max(round(reading / training), 1), MAX_USEFUL_REUSE)
+    reuse = min(max(int(reading / training), 1), MAX_USEFUL_REUSE)
     advice = "the source keeps up, so each row is used once"
     if reuse > 1:
         advice = f"each row can be used {reuse} times while the next is read"

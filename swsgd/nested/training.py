@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 
 import numpy as np
@@ -39,7 +39,7 @@ class NestedCourse:
             if advance is not None and self._source.rows:
                 advance((self._rows_read - rows_before) / self._source.rows)
 
-    def rounds(self, number: int, another_follows: bool = False) -> Iterator[None]:
+    def rounds(self, number: int, another_follows: bool = False) -> Generator[None, None, None]:
         """Train epoch ``number``, pausing after each round of the outer window."""
         reader, self._next_reader = self._next_reader or self._reader(number), None
         with closing(reader):

@@ -228,7 +228,7 @@ def test_a_file_does_not_become_resident(tmp_path, request, fortran_order):
     assert float(done.stdout) < 0.25
 
 
-@pytest.mark.parametrize(("slowdown", "reuse"), [(0.1, 1), (6, 6), (5000, planning.MAX_USEFUL_REUSE)])
+@pytest.mark.parametrize(("slowdown", "reuse"), [(0.1, 1), (6.7, 6), (5000, planning.MAX_USEFUL_REUSE)])
 def test_the_plan_reuses_rows_for_as_long_as_reading_takes(monkeypatch, slowdown, reuse):
     source = BatchSource(batches_of(*blobs(), 30), classes=3)
     monkeypatch.setattr(planning, "_time_reading", lambda *_: (slowdown * 1e-6, source.sample))

@@ -49,8 +49,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     def replace(self, options: dict[str, Any]) -> "Recipe":
         """A copy with these fields changed, the workload's among them."""
         own = {name: value for name, value in options.items() if name in self.__struct_fields__}
-        workload = self.workload.replace(**{name: options[name] for name in options.keys() - own})
-        return Recipe(**msgspec.structs.asdict(self) | own | {"workload": workload})
+        own["workload"] = self.workload.replace(**{name: options[name] for name in options.keys() - own})
+        return Recipe(**msgspec.structs.asdict(self) | own)
 
     def held_out_share(self) -> float | None:
         return EARLY_STOPPING_SHARE if self.validation is None and self.patience else self.validation

@@ -1,0 +1,185 @@
+"""Nested windows: resident memory on a large file, and time to a held-out loss on a slow source.
+
+    python -m benchmarks.nested --data FOLDER [memory] [fashion-bz2] [mnist-png]
+
+The slow sources need two idle cores, one for the reader. The large file is a temporary one of 1.9 GB.
+"""
+
+import argparse
+import bz2
+import io
+import itertools
+import math
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from benchmarks import resident
+from cachefit.data.dataset import Dataset
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
+from cachefit.suite.training import train
+from swsgd import Settings, SWSGDClassifier
+from swsgd.nested.planning import plan_nesting
+from swsgd.nested.records import Nesting
+from swsgd.nested.sources import BatchSource
+from swsgd.nested.training import NestedCourse
+
+COPIES = 10
+STORED_BATCH = 250
+PLAIN_PASSES, NESTED_PASSES = 4, 2
+PREFETCHING = Nesting(outer=2048, reuse=1)
+BATCHES, RATES = (16, 32, 64, 128), (5e-4, 1e-3, 2e-3)
+ROWS_BETWEEN_LOSSES = 6000
+SEEDS = (1, 2, 3)
+
+Curve = list[tuple[float, int, float]]
+"""Seconds, rows read and held-out loss."""
+
+
+def train_from_file(folder: Path) -> tuple[int, float]:
+    options = {"data": str(folder / "X.npy"), "labels": str(folder / "y.npy"), "epochs": 1, "stream": True}
+    result = train(options, save=folder / "model")
+    return resident.peak_bytes(), result.seconds
+
+
+def memory(data: Dataset) -> None:
+    order = np.repeat(np.argsort(data.y, kind="stable"), COPIES)
+    for label in range(data.classes):
+        np.random.default_rng(label).shuffle(order[slice(*data.y[order].searchsorted([label, label + 1]))])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        np.save(folder / "y.npy", data.y[order])
+        with (folder / "X.npy").open("wb") as file:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (len(order), data.features)}
+            np.lib.format.write_array_header_1_0(file, header)
+            for rows in np.array_split(order, 100):
+                file.write((data.X[rows] * np.float32(data.scale)).data)
+            file.flush()
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            size = file.tell()
+        peak, seconds = resident.in_new_process(train_from_file, folder)
+        accuracy = SWSGDClassifier.load(folder / "model").score(data.test[0] * data.scale, data.test[1])
+    print(
+        "| file | one epoch | test accuracy | peak resident memory | target | verdict |\n"
+        + "| --- " * 6
+        + "|"
+    )
+    print(
+        f"| {COPIES} x MNIST as float32, sorted, not cached: {size / 2**20:,.0f} MiB | {seconds:.1f} s "
+        f"| {accuracy:.1%} | {peak / 2**20:.0f} MiB, {peak / size:.1%} of the file | under 25% "
+        f"| {'met' if peak < size / 4 else 'MISSED'} |\n"
+    )
+
+
+def bz2_batch(X: Any) -> Callable[[], Any]:
+    packed = bz2.compress(X.tobytes())
+    return lambda: np.frombuffer(bz2.decompress(packed), np.uint8).reshape(X.shape)
+
+
+def png_batch(X: Any) -> Callable[[], Any]:
+    files = [io.BytesIO() for _ in X]
+    for row, file in zip(X, files, strict=True):
+        Image.fromarray(row.reshape(28, 28)).save(file, "png")
+    return lambda: np.stack([np.asarray(Image.open(file, formats=["png"])).ravel() for file in files])
+
+
+def source_of(data: Dataset, decoders: list[Callable[[], Any]], seed: int) -> BatchSource:
+    rng = np.random.default_rng(seed)
+
+    def batches() -> Iterator[tuple[Any, Any]]:
+        for number in rng.permutation(len(decoders)):
+            yield decoders[number](), data.y[number * STORED_BATCH :][:STORED_BATCH]
+
+    return BatchSource(batches, data.classes, data.scale)
+
+
+def curve(data: Dataset, decoders: list[Any], settings: Settings, nesting: Nesting, passes: int) -> Curve:
+    """Weights are only copied while the clock runs, and scored afterwards."""
+    began, copies = time.perf_counter(), []
+    with closing(NestedCourse(source_of(data, decoders, settings.seed), settings, nesting)) as course:
+        for number in range(passes):
+            for _ in course.rounds(number, another_follows=number + 1 < passes):
+                rows_trained = course.stats().steps * settings.batch / nesting.reuse
+                if rows_trained >= (len(copies) + 1) * ROWS_BETWEEN_LOSSES:
+                    copies.append((time.perf_counter() - began, int(rows_trained), course.trainer.weights()))
+    points, held_out = [], data.test_problem()
+    for seconds, rows, weights in copies:
+        course.trainer.set_weights(*weights)
+        points.append((seconds, rows, course.trainer.loss(held_out)))
+    return points
+
+
+def lowest(points: Curve, rows: float = math.inf) -> float:
+    return min(loss for _, read, loss in points if read <= rows)
+
+
+def seconds_to(target: float, curves: list[Curve]) -> float:
+    return statistics.median(
+        next((at for at, _, loss in each if loss <= target), math.inf) for each in curves
+    )
+
+
+def race(name: str, data: Dataset, store: Callable[[Any], Callable[[], Any]]) -> None:
+    batches = np.split(np.asarray(data.X), data.rows // STORED_BATCH)
+    slow, decoded = [store(X) for X in batches], [X.view for X in batches]
+    plan = plan_nesting(source_of(data, slow, 0), Settings())
+
+    # A run does not depend on its source's speed, so the searches skip the decoding. They use seed 0.
+    def best(candidates: list[Settings], nesting: Nesting, passes: int) -> Settings:
+        return min(candidates, key=lambda settings: lowest(curve(data, decoded, settings, nesting, passes)))
+
+    plain = best(
+        [Settings(batch=b, lr=r) for b, r in itertools.product(BATCHES, RATES)], PREFETCHING, PLAIN_PASSES
+    )
+    nested = best([Settings(lr=rate) for rate in RATES], plan.nesting, 1)
+    plain_curves, nested_curves = [], []
+    for seed in SEEDS:
+        plain_curves.append(curve(data, slow, replace(plain, seed=seed), PREFETCHING, PLAIN_PASSES))
+        nested_curves.append(curve(data, slow, replace(nested, seed=seed), plan.nesting, NESTED_PASSES))
+
+    slowdown = plan.source_seconds_per_row / plan.trainer_seconds_per_row
+    print(
+        f"{name}: {plan.reason} The source is {slowdown:.1f}x slower than the trainer. Prefetching: batch "
+        f"{plain.batch}, rate {plain.lr}. Nested: outer window {plan.outer:,}, batch {nested.batch}, rate "
+        f"{nested.lr}. Medians of {len(SEEDS)} seeds.\n"
+    )
+    print("| held-out loss | prefetching | nested | sooner | target | verdict |\n" + "| --- " * 6 + "|")
+    for passes in range(1, PLAIN_PASSES + 1):
+        target = statistics.median(lowest(each, (passes + 0.05) * data.rows) for each in plain_curves)
+        theirs, ours = seconds_to(target, plain_curves), seconds_to(target, nested_curves)
+        verdict = "source under 5x slower" if slowdown < 5 else "met" if theirs >= 3 * ours else "MISSED"
+        print(
+            f"| {target:.3f}, the lowest in {passes} prefetching pass(es) | {theirs:.2f} s | {ours:.2f} s "
+            f"| {theirs / ours:.1f}x | {f'3x | {verdict}' if passes == PLAIN_PASSES else '|'} |"
+        )
+    print(flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measure nested windows.")
+    parser.add_argument("cases", nargs="*", default=["memory", "fashion-bz2", "mnist-png"])
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds mnist/")
+    parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    options = parser.parse_args()
+    mnist = Workload(data=str(options.data / "mnist"))
+    if "memory" in options.cases:
+        memory(load(mnist))
+    if "fashion-bz2" in options.cases:
+        race("Fashion-MNIST, each batch in bzip2", load(Workload(data=str(options.fashion))), bz2_batch)
+    if "mnist-png" in options.cases:
+        race("MNIST, each image in PNG", load(mnist), png_batch)
+
+
+if __name__ == "__main__":
+    main()
