@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import memsim
 import swsgd
-from cachefit.measure import cachegrind
+from cachefit.measure import cachegrind, jobs
 from cachefit.results import Unavailable
-from valgrind import lackey
+from valgrind import lackey, processes
 from valgrind.cachegrind import EVENTS, Run
 from valgrind.geometry import Cache, Geometry
 from valgrind.profiles import Profile
@@ -116,11 +116,14 @@ def test_counts_do_not_depend_on_where_they_are_taken(problem, counted, monkeypa
     assert cachegrind.measure_steps(problem, LINEAR, GEOMETRY, warmup=9, steps=8) == counted
 
 
-@pytest.mark.usefixtures("with_valgrind")
-def test_a_failing_trainer_is_an_error(problem):
+def test_the_bare_worker_explains_a_failure(problem, tmp_path):
     diverging = dataclasses.replace(LINEAR, hidden=(8, 8), lr=1e30)
-    with pytest.raises(RuntimeError, match="FloatingPointError"):
-        cachegrind.measure_steps(problem, diverging, GEOMETRY, warmup=2, steps=40)
+    job = jobs.training_job(problem, [diverging], "portable", 0, tmp_path) | jobs.counted_steps(2, 40)
+    with (
+        jobs.bare_worker("under_cachegrind", job, tmp_path) as (command, options),
+        pytest.raises(RuntimeError, match="status 1:\nFloatingPointError: training diverged"),
+    ):
+        processes.run(command, **options)
 
 
 def test_an_empty_region_is_an_error():

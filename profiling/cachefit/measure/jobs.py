@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 
 Job = dict[str, Any]
 
-# The job says where the packages are, since a bare interpreter would not find them. Only this package
-# writes job and result files, in a private folder, and marshal is the one format that needs no import.
+# Only this package writes job and result files, in a private folder, and marshal needs no import.
 BOOTSTRAP = (
-    "import marshal, sys; job = marshal.load(open(sys.argv[1] + '/job', 'rb')); sys.path += job['roots']; "
-    "from cachefit.measure.worker import main; main(job, sys.argv[1])"
+    "import sys; sys.path.insert(0, sys.argv[1] + '/packages'); "
+    "from cachefit.measure.worker import main; main(sys.argv[1])"
 )
+# A bare worker imports NumPy only to explain a failure.
+PACKAGES = ("cachefit", "memsim", "swsgd", "valgrind", "numpy")
+BARE_MODULES = ("cachefit.measure.worker", "swsgd.trainer", "swsgd.kernels")
 NEEDED_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "VALGRIND_LIB")
 
 
@@ -77,6 +79,9 @@ def bare_worker(entry: str, job: Job, scratch: Path) -> Iterator[tuple[list[str]
     counts. It therefore reaches ``scratch`` through a descriptor, and gets a fixed environment.
     """
     _write(entry, job, scratch)
+    # Whether their bytecode is cached would move the heap too.
+    for module in BARE_MODULES:
+        importlib.import_module(module)
     environment = {name: os.environ[name] for name in NEEDED_VARIABLES if name in os.environ}
     environment |= {"PATH": os.defpath, "LC_ALL": "C", "PYTHONHASHSEED": "0"}
     descriptor = os.open(scratch, os.O_RDONLY)
@@ -89,11 +94,14 @@ def bare_worker(entry: str, job: Job, scratch: Path) -> Iterator[tuple[list[str]
 
 
 def _write(entry: str, job: Job, scratch: Path) -> None:
-    # The trainer imports NumPy only to explain a failure.
-    packages = filter(None, map(importlib.util.find_spec, ("swsgd", "cachefit", "numpy")))
-    roots = list(dict.fromkeys(str(Path(str(package.origin)).parents[1]) for package in packages))
+    """Links to the packages give the worker this very build, wherever it is installed."""
+    links = scratch / "packages"
+    if not links.exists():
+        links.mkdir()
+        for package in filter(None, map(importlib.util.find_spec, PACKAGES)):
+            (links / package.name).symlink_to(Path(str(package.origin)).absolute().parent)
     # Version 2 writes equal jobs as equal bytes; later ones depend on reference counts.
-    (scratch / "job").write_bytes(marshal.dumps({**job, "entry": entry, "roots": roots}, 2))
+    (scratch / "job").write_bytes(marshal.dumps({**job, "entry": entry}, 2))
     (scratch / "result").unlink(missing_ok=True)
 
 

@@ -6,6 +6,7 @@ with a known number of misses. A subject is built into a function that does ``n`
 
 from __future__ import annotations
 
+import marshal
 import os
 import select
 import sys
@@ -89,10 +90,10 @@ def under_timer(job: Job) -> object:
     return time_rounds(build(job), job)
 
 
-def main(job: Job, folder: str) -> None:
+def main(folder: str) -> None:
     """Writing the result confirms that the job finished, which perf's exit status does not."""
-    import marshal
-
+    with open(f"{folder}/job", "rb") as job_file:  # noqa: PTH123
+        job = marshal.load(job_file)
     try:
         # Before any memory is touched, so that it comes from the CPU's own NUMA node.
         if "cpus" in job:
