@@ -70,6 +70,8 @@ SWEEP = {
         for data in ("mnist", "dense")
         for width, rows in ((10, 30_720), (32, 30_720), (256, 12_800), (1024, 2560))
     },
+    **{f"{data}-softmax": Case(data, hidden=(), rows=30_720, epochs=3) for data in ("mnist", "dense")},
+    "linear-jax": replace(_LINEAR, target=NEVER_SLOWER, against="JAX", epochs=3),
     **{f"fashion+{w}": Case("fashion", window=w, rows=30_720) for w in (0, 256)},
     **{
         f"predict-{data}-{rows}": Case(data, against="predict", rows=5120, test_rows=rows)
@@ -157,7 +159,9 @@ def against_peers(case: Case, job: Job, options: argparse.Namespace) -> list[str
     from benchmarks import trainer_peers as peers
 
     contenders = {"JAX": peers.jax_scan, "PyTorch": peers.torch_dense, "scikit-learn": peers.sklearn_mlp}
-    if case.data == "chembl":
+    if case.against == "JAX":
+        contenders = {"JAX": peers.jax_scan}
+    elif case.data == "chembl":
         contenders = {"PyTorch EmbeddingBag": peers.torch_embedding_bag}
     elif case.data == "linear":
         contenders = {"SGDRegressor": peers.sklearn_sgd}

@@ -153,13 +153,16 @@ def torch_dense(job: Job) -> Fit:
     step_rows = torch.from_numpy(job.step_rows())
     kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[job.optimizer]
 
-    def fit() -> Predict:
+    def fit(steps: int | None = None) -> Predict:
         torch.manual_seed(0)
         model = torch.nn.Sequential(*_torch_layers(job.widths)[1:])
-        losses = (torch.nn.functional.cross_entropy(model(X.index_select(0, r)), y[r]) for r in step_rows)
+        losses = (
+            torch.nn.functional.cross_entropy(model(X.index_select(0, r)), y[r]) for r in step_rows[:steps]
+        )
         _torch_train(kind(model.parameters(), lr=job.lr, fused=True), losses)
         return torch.inference_mode()(lambda X: model(torch.from_numpy(job.data.floats(X))).argmax(1).numpy())
 
+    fit(2)  # The first optimiser step imports much of PyTorch.
     return fit
 
 
@@ -175,7 +178,7 @@ def torch_embedding_bag(job: Job) -> Fit:
         places = torch.from_numpy(np.ravel_multi_index(targets.coords, targets.shape))
         batches.append((bags(job.data.X[rows]), places, torch.from_numpy(targets.data)))
 
-    def fit() -> Predict:
+    def fit(steps: int | None = None) -> Predict:
         torch.manual_seed(0)
         first = torch.nn.init.xavier_uniform_(torch.empty(job.widths[:2]))
         bag = torch.nn.EmbeddingBag.from_pretrained(first, freeze=False, mode="sum", sparse=True)
@@ -185,10 +188,13 @@ def torch_embedding_bag(job: Job) -> Fit:
         def model(rows: Any) -> Any:
             return rest(bag(*rows) + biases)
 
-        losses = (0.5 * torch.nn.functional.mse_loss(model(rows).take(at), y) for rows, at, y in batches)
+        losses = (
+            0.5 * torch.nn.functional.mse_loss(model(rows).take(at), y) for rows, at, y in batches[:steps]
+        )
         _torch_train(torch.optim.SGD([bag.weight, biases, *rest.parameters()], lr=job.lr), losses)
         return torch.inference_mode()(lambda X: model(bags(X)).numpy())
 
+    fit(2)
     return fit
 
 
