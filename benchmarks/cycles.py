@@ -24,7 +24,7 @@ TRIALS = 1000
 BETA1S = [0, 0.1, 0.3, 0.5, 0.7, 0.9]
 SWEEPS = {
     "6 beta1 x 4 noise levels": (BETA1S, [0.01, 0.1, 0.3, 1]),
-    "6 beta1, one noise level": (BETA1S, [0.1]),
+    "10 beta1, one noise level (a cell of the study)": (np.arange(10) / 10, [0.1]),
     "one setting": ([0.5], [0.1]),
 }
 GENERATORS = ("threefry2x32", "rbg")

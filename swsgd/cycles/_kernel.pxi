@@ -1,12 +1,12 @@
 # Steps of the cycle problem, one run to a vector lane. Compiled once for each instruction set.
 from libc.stdint cimport int64_t
 
-from swsgd._rules cimport adam, average, rmsprop, sgd
+from swsgd._rules cimport adam_divisor, average, rmsprop, sgd
 from swsgd._vector cimport LANES, load, real, splat, sqrt, store, vec
 
 cdef enum:
     # Independent vectors in flight: a step is one long chain through a square root and a division.
-    CHAINS = 4
+    CHAINS = 8
 
 cdef enum Method:
     DESCENT, EXTRAGRADIENT, RMSPROP, ADAM, CORRECTED_ADAM
@@ -61,7 +61,7 @@ cdef inline void step_once(
 ) noexcept nogil:
     cdef vec x = runs.x.position, y = runs.y.position
     cdef vec gx = perturbed(y, runs, block, normal, 0), gy = perturbed(-x, runs, block, normal, 1)
-    cdef vec rate = runs.lr, epsilon = runs.epsilon, root
+    cdef vec rate = runs.lr, epsilon = runs.epsilon, root, x_divisor, y_divisor
     cdef vec beta2 = runs.beta2 + (runs.final_beta2 - runs.beta2) * progress
 
     if slot != NULL and block.recompute:
@@ -77,8 +77,12 @@ cdef inline void step_once(
             runs.squares_weight = average(runs.squares_weight, splat(1), beta2)
             root = sqrt(runs.squares_weight)
             rate, epsilon = rate * root / runs.mean_weight, epsilon * root
-        runs.x.position = x - adam(gx, &runs.x.mean, &runs.x.squares, rate, runs.beta1, beta2, epsilon)
-        runs.y.position = y - adam(gy, &runs.y.mean, &runs.y.squares, rate, runs.beta1, beta2, epsilon)
+        x_divisor = adam_divisor(gx, &runs.x.mean, &runs.x.squares, runs.beta1, beta2, epsilon)
+        y_divisor = adam_divisor(gy, &runs.y.mean, &runs.y.squares, runs.beta1, beta2, epsilon)
+        # The CPU's divider sets the pace, so the players share one division.
+        rate = rate / (x_divisor * y_divisor)
+        runs.x.position = x - runs.x.mean * y_divisor * rate
+        runs.y.position = y - runs.y.mean * x_divisor * rate
     elif block.method == RMSPROP:
         runs.x.position = x - rmsprop(gx, &runs.x.squares, rate, beta2, epsilon)
         runs.y.position = y - rmsprop(gy, &runs.y.squares, rate, beta2, epsilon)

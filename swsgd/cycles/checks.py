@@ -16,14 +16,9 @@ def check_beta(name: str, values: ArrayLike) -> NDArray[np.float64]:
     return _require(name, numbers, (numbers >= 0) & (numbers < 1), "at least 0 and below 1")
 
 
-def check_not_negative(name: str, values: ArrayLike) -> NDArray[np.float64]:
+def check_at_least(name: str, values: ArrayLike, least: float) -> NDArray[np.float64]:
     numbers = check_finite(name, values)
-    return _require(name, numbers, numbers >= 0, "0 or more")
-
-
-def check_positive(name: str, values: ArrayLike) -> NDArray[np.float64]:
-    numbers = check_finite(name, values)
-    return _require(name, numbers, numbers > 0, "positive")
+    return _require(name, numbers, numbers >= least, f"{least} or more")
 
 
 def check_count(name: str, value: int, least: int, most: int) -> int:

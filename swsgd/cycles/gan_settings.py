@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from swsgd.cycles.checks import check_beta, check_count, check_not_negative
+from swsgd.cycles.checks import check_at_least, check_beta, check_count
 
 IMAGE_SHAPE = (3, 32, 32)
 FID_WEIGHTS = "timm/inception_v3.tv_in1k"
@@ -27,7 +27,7 @@ class GanSettings:
     def __post_init__(self) -> None:
         for name in ("beta1", "beta2", "final_beta2"):
             check_beta(name, getattr(self, name))
-        check_not_negative("lr", self.lr)
+        check_at_least("lr", self.lr, 0)
         check_count("batch", self.batch, 2, 1 << 16)
         check_count("width", self.width, 1, 1 << 10)
         check_count("steps", self.steps, 1, 1 << 40)

@@ -6,8 +6,11 @@ from typing import TypedDict, Unpack
 
 from numpy.typing import ArrayLike
 
-from swsgd.cycles.checks import check_beta, check_finite, check_not_negative, check_positive
+from swsgd.cycles.checks import check_at_least, check_beta, check_finite
 from swsgd.cycles.sweep import Floats, Outcome, Sweep
+
+# The kernel divides by a product that can be as small as its square.
+SMALLEST_EPSILON = 1e-100
 
 
 class Options(TypedDict, total=False):
@@ -107,8 +110,8 @@ def _game(lr: ArrayLike, start: ArrayLike, noise: ArrayLike) -> dict[str, Floats
     if points.shape[-1:] != (2,):
         raise ValueError(f"start must be a point (x, y) or an array of them, not of shape {points.shape}")
     return {
-        "lr": check_not_negative("the rate lr", lr),
-        "noise": check_not_negative("noise", noise),
+        "lr": check_at_least("the rate lr", lr, 0),
+        "noise": check_at_least("noise", noise, 0),
         "x": points[..., 0],
         "y": points[..., 1],
     }
@@ -118,5 +121,5 @@ def _scaling(beta2: ArrayLike, final_beta2: ArrayLike | None, epsilon: ArrayLike
     return {
         "beta2": check_beta("beta2", beta2),
         "final_beta2": check_beta("final_beta2", beta2 if final_beta2 is None else final_beta2),
-        "epsilon": check_positive("epsilon", epsilon),
+        "epsilon": check_at_least("epsilon", epsilon, SMALLEST_EPSILON),
     }
