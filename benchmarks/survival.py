@@ -4,6 +4,7 @@ Usage: python -m benchmarks.survival [--kills 20]
 """
 
 import argparse
+import contextlib
 import json
 import os
 import random
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -19,7 +21,7 @@ import psutil
 from tests.suites.loopback import dask_cluster
 
 PROFILE = [sys.executable, "-P", "-m", "cachefit", "profile", "--data", "synthetic-tiny", "--hidden", "64"]
-PROFILE += ["--batch", "32", "--windows", "0,64,256,768", "--LL", "128K,8,64", "--sources", "cachegrind"]
+PROFILE += ["--batch", "32", "--windows", "0,256,768", "--LL", "128K,8,64", "--sources", "cachegrind"]
 ENDINGS = [
     (os.kill, signal.SIGKILL),
     (os.killpg, signal.SIGKILL),
@@ -67,23 +69,26 @@ def survivors(folder):
 
 
 def kill_and_rerun(scratch, kills, seconds, expected):
-    """Returns how many reruns gave the expected counts, cells done twice, survivors, and cells kept."""
-    moments, same, redone, left, kept = random.Random(0), 0, 0, 0, []
+    """Reruns are killed too, until one finishes first; then a new folder is begun."""
+    moments, tally, kept = random.Random(0), Counter(), []
     while len(kept) < kills:
-        folder = Path(tempfile.mkdtemp(dir=scratch))
-        run = start(folder)
-        time.sleep(moments.uniform(0, seconds))
-        if run.poll() is not None:
-            continue
-        send, number = ENDINGS[len(kept) % len(ENDINGS)]
-        send(run.pid, number)
-        run.wait()
-        left += survivors(folder)
-        before = stored(folder)
-        same += counts_of(start(folder), folder) == expected
-        redone += len(before - stored(folder))
-        kept.append(len(before))
-    return same, redone, left, kept
+        folder, before = Path(tempfile.mkdtemp(dir=scratch)), set()
+        while True:
+            run = start(folder)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                run.wait(moments.uniform(0, seconds * 2 / 3) if len(kept) < kills else None)
+            if run.returncode is not None:
+                break
+            send, number = ENDINGS[len(kept) % len(ENDINGS)]
+            send(run.pid, number)
+            run.wait()
+            tally["survivors"] += survivors(folder)
+            before |= stored(folder)
+            kept.append(len(stored(folder)))
+        tally["sweeps"] += 1
+        tally["same"] += counts_of(run, folder) == expected
+        tally["redone"] += len(before - stored(folder))
+    return tally, kept
 
 
 def under_cachegrind(worker):
@@ -115,7 +120,7 @@ def main():
         whole, began = Path(name, "whole"), time.monotonic()
         expected = counts_of(start(whole), whole)
         seconds, cells = time.monotonic() - began, len(stored(whole))
-        same, redone, left, kept = kill_and_rerun(name, kills, seconds, expected)
+        tally, kept = kill_and_rerun(name, kills, seconds, expected)
         on_dask = kill_a_worker(Path(name, "dask")) == expected
         lost = cells - len(stored(Path(name, "dask")))
     print(
@@ -123,9 +128,13 @@ def main():
     )
     print("| check | result | target | verdict |\n| --- | --- | --- | --- |")
     for check, result, target in [
-        ("reruns after a kill with the unbroken run's counts", same, kills),
-        ("stored cells done again", redone, 0),
-        ("processes that outlived a killed run", left, 0),
+        (
+            f"sweeps that end with the unbroken run's counts, over {kills} kills",
+            tally["same"],
+            tally["sweeps"],
+        ),
+        ("stored cells done again", tally["redone"], 0),
+        ("processes that outlived a killed run", tally["survivors"], 0),
         ("cells lost with a killed Dask worker", lost, 0),
         ("its counts are the unbroken run's", on_dask, True),
     ]:

@@ -3,11 +3,13 @@ import os
 import shlex
 import shutil
 import socket
+import sys
 
 import numpy as np
 import pytest
 
 import cachefit
+from cachefit.cli import main
 from cachefit.data.workload import Workload
 from cachefit.predict.results import LevelTraffic, TrafficPrediction
 from cachefit.report.storage import read_report
@@ -128,7 +130,11 @@ def test_an_event_that_counts_prefetches_is_predicted_by_fills():
         ("absent.toml --batch 8", "says what to profile"),
     ],
 )
-def test_bad_options_get_one_line_and_leave_nothing(cachefit_command, tmp_path, options, cause):
-    [line] = cachefit_command("profile", *shlex.split(options), status=2).stderr.strip().splitlines()
+def test_bad_options_get_one_line_and_leave_nothing(tmp_path, monkeypatch, capsys, options, cause):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["cachefit", "profile", *shlex.split(options)])
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main()
+    [line] = capsys.readouterr().err.strip().splitlines()
     assert cause in line
     assert not list(tmp_path.iterdir())

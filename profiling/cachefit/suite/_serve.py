@@ -13,10 +13,8 @@ import traceback
 import typing
 from multiprocessing.connection import Connection
 
+from cachefit.errors import BAD_INPUT, FAILED_RUN
 from cachefit.suite.messages import Failure, Request, pack, unpack
-
-BAD_INPUT = (ValueError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
-EXPLAINED = (*BAD_INPUT, RuntimeError, OSError, ArithmeticError)
 
 
 def compute(request: Request) -> bytes | Failure:
@@ -25,7 +23,7 @@ def compute(request: Request) -> bytes | Failure:
         function = getattr(importlib.import_module(request.module), request.function)
         spec_type = next(iter(typing.get_type_hints(function).values()))
         return pack(function(unpack(request.spec, spec_type)))
-    except EXPLAINED as error:
+    except (*BAD_INPUT, *FAILED_RUN) as error:
         return Failure(str(error) or type(error).__name__, bad_input=isinstance(error, BAD_INPUT))
     except Exception as error:
         traceback.print_exc()

@@ -4,14 +4,15 @@ import hashlib
 import os
 import sys
 import typing
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from cachefit.suite.build import build_digest
+from cachefit.suite.dispatch import Job, Workers, dispatch
 from cachefit.suite.execution import Execution
 from cachefit.suite.local import LocalWorkers
 from cachefit.suite.messages import Failure, Reply, Request, pack, unpack
@@ -20,8 +21,6 @@ from cachefit.suite.store import CellStore
 Result = TypeVar("Result", covariant=True)
 Progress = Callable[[str, float, float], None]
 """Called with a task's name, how much of it is done, and its total."""
-
-NODE_CHECK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Cell(Generic[Result]):
         spec = sys.modules[self.function.__module__].__spec__
         return spec.name if spec else self.function.__module__
 
-    @property
+    @cached_property
     def key(self) -> str:
         code = (build_digest(), os.environ.get("SWSGD_VARIANT"), self.module, self.function.__name__)
         return hashlib.sha256(pack((code, self.spec, self.inputs, self.node))).hexdigest()[:32]
@@ -75,15 +74,6 @@ class Outcome(Generic[Result]):
         if not isinstance(self.value, Failure):
             return self.value
         raise ValueError(self.value.message) if self.value.bad_input else RuntimeError(self.error)
-
-
-class Workers(Protocol):
-    def nodes(self) -> list[str]:
-        """The host names on offer. Waits while there is none, and raises when none will come."""
-
-    def submit(self, request: Request, node: str | None) -> Future[Reply]: ...
-
-    def close(self) -> None: ...
 
 
 class CellRunner:
@@ -121,54 +111,36 @@ class CellRunner:
 
     def run(self, cells: Iterable[Cell[Result]], task: str = "Cells") -> list[Outcome[Result]]:
         """The cells' outcomes in order. ``task`` names the progress bar; an empty name shows none."""
-        keyed = [(cell.key, cell) for cell in cells]
-        replies = {key: reply for key, cell in keyed if (reply := self._stored(key, cell))}
-        missing = {key: cell for key, cell in keyed if key not in replies}
-        queue = sorted(missing.items(), key=lambda item: -item[1].cost)
-        done, total = 0.0, sum(cell.cost for _, cell in queue)
-        if queue and task:
-            self._progress(task, done, total)
-        for key, reply in self._compute(queue):
-            cell = missing[key]
-            if self._store and cell.stored and reply.failure is None:
-                self._store.put(key, reply, timed=cell.timed)
-            replies[key] = reply
-            self._fresh.add(key)
-            done += cell.cost
-            if task:
-                self._progress(task, total if len(missing.keys() - replies) == 0 else done, total)
-        return [_outcome(cell, replies[key], reused=key not in self._fresh) for key, cell in keyed]
+        cells = list(cells)
+        replies = {cell.key: reply for cell in cells if (reply := self._stored(cell))}
+        missing = {cell.key: cell for cell in cells if cell.key not in replies}
+        if missing:
+            replies |= self._compute(sorted(missing.values(), key=lambda cell: -cell.cost), task)
+        return [_outcome(cell, replies[cell.key], reused=cell.key not in self._fresh) for cell in cells]
 
     def discard_timings(self) -> None:
         """Forget every timed cell. Call it once the results are delivered: the next run measures afresh."""
         if self._store:
             self._store.discard_timings()
 
-    def _stored(self, key: str, cell: Cell[object]) -> Reply | None:
-        return self._store.get(key, timed=cell.timed) if self._store and cell.stored else None
+    def _stored(self, cell: Cell[object]) -> Reply | None:
+        return self._store.get(cell.key, timed=cell.timed) if self._store and cell.stored else None
 
-    def _compute(self, queue: Sequence[tuple[str, Cell[object]]]) -> Iterator[tuple[str, Reply]]:
-        """First the cells that may share a node, all at once; then the timed ones, one to a node."""
-        if not queue:
-            return
-        workers = self._started_workers()
-        running: dict[Future[Reply], tuple[str, str | None]] = {
-            workers.submit(self._request(cell), cell.node): (key, None)
-            for key, cell in queue
-            if not cell.timed
-        }
-        timed = {key: cell for key, cell in queue if cell.timed}
-        while running or timed:
-            nodes = workers.nodes()
-            busy = {node for _, node in running.values()}
-            for node in [] if None in busy else [node for node in nodes if node not in busy]:
-                key = next(
-                    (key for key, cell in timed.items() if cell.node == node or cell.node not in nodes), None
-                )
-                if key:
-                    running[workers.submit(self._request(timed.pop(key)), node)] = key, node
-            for future in wait(running, NODE_CHECK_SECONDS, FIRST_COMPLETED).done:
-                yield running.pop(future)[0], _reply(future)
+    def _compute(self, cells: Sequence[Cell[object]], task: str) -> dict[str, Reply]:
+        show = self._progress if task else lambda *_: None
+        done, total = 0.0, sum(cell.cost for cell in cells)
+        show(task, done, total)
+        replies = {}
+        jobs = [Job(self._request(cell), cell.timed, cell.node) for cell in cells]
+        for index, reply in dispatch(jobs, self._started_workers()):
+            cell = cells[index]
+            if self._store and cell.stored and reply.failure is None:
+                self._store.put(cell.key, reply, timed=cell.timed)
+            replies[cell.key] = reply
+            self._fresh.add(cell.key)
+            done = total if len(replies) == len(cells) else done + cell.cost
+            show(task, done, total)
+        return replies
 
     def _request(self, cell: Cell[object]) -> Request:
         name, timeout = cell.function.__name__, self._execution.timeout
@@ -194,13 +166,6 @@ def run_cells(
     """The results of one list of cells. For several in a row, a `CellRunner` keeps its workers."""
     with CellRunner(folder, execution, progress) as runner:
         return runner.results(cells, task)
-
-
-def _reply(future: Future[Reply]) -> Reply:
-    try:
-        return future.result()
-    except Exception as error:
-        return Reply("a worker", datetime.now(UTC), 0, failure=Failure(str(error) or type(error).__name__))
 
 
 def _outcome(cell: Cell[Result], reply: Reply, *, reused: bool) -> Outcome[Result]:

@@ -11,6 +11,7 @@ import psutil
 import memsim
 from cachefit.data.loading import load
 from cachefit.data.workload import Workload
+from cachefit.measure.machine import choose_cpu
 from cachefit.report.index import write_index
 from cachefit.report.schema import Program, Report
 from cachefit.suite.cells import CellRunner, Outcome, Progress
@@ -82,7 +83,8 @@ def profile_sweeps(
     progress: Progress | None = None,
 ) -> dict[str, Report]:
     """Profile sweeps that agree in sources, CPU and ranks. Their keys name their folders in ``out``."""
-    execution = _within_memory(execution or Execution(), max(map(_check, sweeps.values())))
+    execution = execution or Execution()
+    execution = _within_memory(execution, max(_check(sweep, execution) for sweep in sweeps.values()))
     folders = {} if out is None else {name: Path(out, name) for name in sweeps}
     with CellRunner(None if out is None else Path(out, "cells"), execution, progress) as runner:
         for name, folder in folders.items():
@@ -117,9 +119,9 @@ def _program(command: Sequence[str]) -> Program:
     return Program([os.fspath(word) for word in command])
 
 
-def _check(sweep: Sweep) -> int:
+def _check(sweep: Sweep, execution: Execution) -> int:
     """Find bad input before any folder is made or node asked for. Returns the bytes of the data."""
-    sweep.hierarchy(memsim.host())
+    sweep.hierarchy(memsim.host(choose_cpu(sweep.cpu if execution.is_local else None)))
     if isinstance(sweep.workload, Workload):
         return int(load(sweep.workload).problem().nbytes)
     for _, command in sweep.points():

@@ -40,7 +40,8 @@ class Sweep:
     def __post_init__(self) -> None:
         names = self.sources.split(",") if isinstance(self.sources, str) else self.sources
         sources = {name.strip().lower() for name in names} - {""}
-        if not sources or not sources <= set(SOURCES):
+        only_streams = self.nesting and sources <= {"none"}
+        if not only_streams and not (sources and sources <= set(SOURCES)):
             raise ValueError(f"--sources takes some of {','.join(SOURCES)}, not {','.join(names)!r}")
         object.__setattr__(self, "sources", tuple(name for name in SOURCES if name in sources))
         if self.ranks < 1:
@@ -78,7 +79,7 @@ class Sweep:
         options = {
             "--windows": self.windows and ",".join(map(str, self.windows)),
             "--steps": self.workload.steps if isinstance(self.workload, Workload) else None,
-            "--sources": None if self.sources == SOURCES else ",".join(self.sources),
+            "--sources": None if self.sources == SOURCES else ",".join(self.sources) or "none",
             **self.geometry_options(),
             "--cpu": self.cpu,
             "--ranks": self.ranks if self.ranks > 1 else None,

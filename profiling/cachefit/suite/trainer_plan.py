@@ -20,9 +20,15 @@ from cachefit.suite.node import Node
 from cachefit.suite.plan import Plan, blank_report, failed
 from cachefit.suite.sweep import Sweep
 
-# Costs are in rows of one step. Starting Python under Cachegrind takes about as long as this many.
-STARTUP_ROWS = 2000
-SIMULATION_SHARE = 0.1
+# Rough costs, for the order of work and the time left. Starting a simulated cell is worth this many rows.
+STARTUP_ROWS = 3000
+COST_OF_A_ROW = {
+    "cachegrind.measured": 1.0,
+    "perf.predicted": 0.4,
+    "explanation": 0.3,
+    "cachegrind.predicted": 0.15,
+    "time.predicted": 0.02,
+}
 
 
 def data_facts(dataset: Dataset) -> DataFacts:
@@ -136,14 +142,12 @@ class _Planner:
         timed: bool = False,
     ) -> None:
         """One cell for each window."""
-        under_valgrind = path == "cachegrind.measured"
         for row, window in enumerate(self.windows):
-            rows = self.workload.batch + window
             self.plan.cells[row, path] = Cell(
                 function,
                 spec_type(self.workload.replace(window=window), self.digest, *fields),
                 label=f"{name} at window {window}",
                 timed=timed,
                 node=self.node.name if timed else None,
-                cost=1 if timed else STARTUP_ROWS + rows if under_valgrind else SIMULATION_SHARE * rows,
+                cost=1 if timed else COST_OF_A_ROW[path] * (STARTUP_ROWS + self.workload.batch + window),
             )
