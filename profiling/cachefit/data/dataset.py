@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cachefit.data import credits
 from cachefit.data.contents import DataError, Matrix
+from cachefit.data.credits import CREDITS, KNOWN
 from cachefit.data.downloads import DOWNLOADS
 from cachefit.data.workload import Task
 
@@ -61,9 +61,9 @@ class Dataset:
     def credit(self) -> str | None:
         """Who made the data, if it is a public set that we know."""
         if self.name in DOWNLOADS:
-            return DOWNLOADS[self.name].credit
-        known = credits.KNOWN.get((self.rows, self.features))
-        return known.get(self.digest[:16]) if known else None
+            return CREDITS[self.name]
+        known = KNOWN.get((self.rows, self.features))
+        return CREDITS[known[self.digest[:16]]] if known and self.digest[:16] in known else None
 
     @cached_property
     def scale(self) -> float:

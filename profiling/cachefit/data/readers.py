@@ -40,7 +40,7 @@ _REFUSED = {
     rb"\x80[\x02-\x05]": "is a pickle, which is never loaded; save the arrays with numpy.savez",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a spreadsheet or an archive; export the table as CSV",
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text; save it as UTF-8",
-    rb"[^\0]*\0": f"is in none of the formats that can be read: {', '.join(dict.fromkeys(r.format for r in READERS))}",
+    rb"[^\0]*\0": "has a zero byte, so it is no text table, and it is none of .npy, .npz, IDX or Parquet",
 }
 
 

@@ -18,7 +18,10 @@ def read_source(data: str, labels: str | None, target: str | None, task: Task | 
     """A name of ours outranks a path: ``./mnist`` is the folder."""
     if data in DOWNLOADS:
         folder, download = fetch(data), DOWNLOADS[data]
-        data, labels = str(folder / download.data), labels or (download.labels and str(folder / download.labels))
+        data, labels = (
+            str(folder / download.data),
+            labels or (download.labels and str(folder / download.labels)),
+        )
     path = Path(data).expanduser()
     if data in SYNTHETIC:
         stored = SYNTHETIC[data]()

@@ -14,8 +14,8 @@ _HANDS = 96
 def glyphs(rows: int, test_rows: int, side: int, pen: int) -> Contents:
     """Square byte images of ten glyphs, each three curved strokes; now and then a stroke is another glyph's.
 
-    ``pen`` is the strokes' squared radius in quarters of a pixel. Integer arithmetic makes the images the same on
-    every machine.
+    ``pen`` is the strokes' squared radius in quarters of a pixel. Integer arithmetic makes the images the
+    same on every machine.
     """
     rng = np.random.default_rng(side)
     strokes = _draw_strokes(rng, side, pen)

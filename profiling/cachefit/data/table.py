@@ -59,6 +59,8 @@ class Table:
 
     def split(self, target: str | None, task: Task | None) -> Contents:
         """The columns that ``target`` names as targets, and the others as features."""
+        if len(self._rows) == 1 and not self._names:
+            raise DataError(self._path, "has a single row, so either no header or no data")
         chosen = self._find(target)
         others = [place for place in self._columns if place not in chosen]
         if not others:
@@ -67,10 +69,12 @@ class Table:
         return Contents(X, y, notes=tuple(self._notes))
 
     def labels(self, count: int, task: Task | None) -> Contents:
-        """Every column as targets for ``count`` rows, which tells if empty rows and a lone word are data."""
+        """Every column as targets. Their ``count`` tells whether empty rows and leading words are data."""
         rows, (first, *others) = self._rows, self._columns.values()
-        if not (self._names or others) and first.dtype == pl.String and len(rows) > count:
-            rows = rows[1:] if (first == first[int(rows[0])]).sum() == 1 else rows
+        words = not (self._names or others) and first.dtype == pl.String
+        # Nothing marks a title or a header among words, except that a class would come again.
+        if words and len(rows) > count and first.is_unique().gather(rows[:-count]).all():
+            rows = rows[-count:]
         if len(rows) < count and rows[-1] < count <= len(first):
             rows = np.arange(count)
         return Contents(self._targets(list(self._columns), rows, task), notes=tuple(self._notes))
@@ -88,10 +92,16 @@ class Table:
         if target is None:
             usual = [place for place, name in names.items() if name.casefold() in _TARGET_NAMES]
             if len(usual) != 1:
-                raise DataError(self._path, f"choose the targets with --target or --labels; {self._choices()}")
+                raise DataError(
+                    self._path, f"choose the targets with --target or --labels; {self._choices()}"
+                )
             return usual
         whole = target.strip().casefold() in (name.casefold() for name in names.values())
-        return list(dict.fromkeys(self._find_one(part.strip(), names) for part in ([target] if whole else target.split(","))))
+        return list(
+            dict.fromkeys(
+                self._find_one(part.strip(), names) for part in ([target] if whole else target.split(","))
+            )
+        )
 
     def _find_one(self, wanted: str, names: dict[int, str]) -> int:
         found = [place for place, name in names.items() if name == wanted]
@@ -124,8 +134,10 @@ class Table:
                 self._refuse(row, place, "is missing, and a feature needs a number")
             if numbers[row, int(column)] is not None:
                 self._refuse(row, place, "is infinite, or too large for float32")
-            text = numbers[:, int(column)].count() < len(X) / 2
-            self._refuse(row, place, "is text; remove the column, or encode it" if text else "is not a number")
+            text = not numbers[:, int(column)].count()
+            self._refuse(
+                row, place, "is text; remove the column, or encode it" if text else "is not a number"
+            )
         return X
 
     def _targets(self, places: list[int], rows: Matrix, task: Task | None) -> Matrix:
@@ -146,7 +158,9 @@ class Table:
         frame = pl.DataFrame({str(place): self._columns[place] for place in places})
         text = pl.col(pl.String)
         if pl.String in frame.dtypes:
-            frame = frame.with_columns(text.str.to_lowercase().str.replace("\N{MINUS SIGN}", "-").replace(TRUTH))
+            frame = frame.with_columns(
+                text.str.to_lowercase().str.replace("\N{MINUS SIGN}", "-").replace(TRUTH)
+            )
             if self._has_decimal_commas(frame.select(text)):
                 frame = frame.with_columns(text.str.replace(",", ".", literal=True))
         return frame.cast(pl.Float64, strict=False)
@@ -176,7 +190,9 @@ class Table:
     def _refuse(self, row: int, place: int, cause: str) -> NoReturn:
         cell = self._columns[place][row]
         value = "the cell" if cell is None else repr(cell[:40] if isinstance(cell, str) else cell)
-        raise DataError(self._path, f"row {self._first_row + row}, column {self._name(place)}: {value} {cause}")
+        raise DataError(
+            self._path, f"row {self._first_row + row}, column {self._name(place)}: {value} {cause}"
+        )
 
 
 def _first_match(frame: pl.DataFrame, condition: pl.Expr) -> tuple[int, int] | None:

@@ -19,7 +19,10 @@ def read(path: Path) -> Table:
     check_table(path, text.count(b"\n"), layout.width)
     separator, body = layout.separator, memoryview(text)[layout.offset :]
     if separator == " ":
-        separator, body = "\t", memoryview(b"".join(b"\t".join(line.split()) + b"\n" for line in io.BytesIO(body)))
+        separator, body = (
+            "\t",
+            memoryview(b"".join(b"\t".join(line.split()) + b"\n" for line in io.BytesIO(body))),
+        )
     # A header of our own tells Polars the width, even if the first row is empty.
     text = b"".join([separator.join(map(str, range(layout.width))).encode(), b"\n", body])
     del body
@@ -31,12 +34,16 @@ def read(path: Path) -> Table:
     # Polars pads a short row, so a file that was cut off would pass for one with an empty last cell.
     if frame[:, -1].has_nulls() and text.count(separator.encode()) != (layout.width - 1) * (len(frame) + 1):
         _check_rows(path, text, separator, layout)
-    return Table(path, frame, layout.names, layout.first_row, commas_are_decimal=separator == ";", notes=layout.notes)
+    return Table(
+        path, frame, layout.names, layout.first_row, commas_are_decimal=separator == ";", notes=layout.notes
+    )
 
 
 def _parse(text: bytes, separator: str, layout: Layout) -> pl.DataFrame:
     """Plain numbers are parsed at once. A file with anything else among them is left as text for `Table`."""
-    plain = {str(column): pl.Float64 if column in layout.numeric else pl.String for column in range(layout.width)}
+    plain = {
+        str(column): pl.Float64 if column in layout.numeric else pl.String for column in range(layout.width)
+    }
     try:
         return pl.read_csv(text, separator=separator, schema=plain)
     except pl.exceptions.PolarsError:
@@ -49,9 +56,13 @@ def _check_rows(path: Path, text: bytes, separator: str, layout: Layout) -> None
     try:
         for cells in csv.reader(map(bytes.decode, io.BytesIO(text)), delimiter=separator, strict=True):
             if len(cells) > layout.width or (len(cells) < layout.width and "".join(cells).strip()):
-                raise DataError(path, f"row {number} has {len(cells)} cell(s), and the table {layout.width} columns")
+                raise DataError(
+                    path, f"row {number} has {len(cells)} cell(s), and the table {layout.width} columns"
+                )
             number += 1
     except UnicodeError:
         raise DataError(path, f"row {number} is not UTF-8 text; save the file as UTF-8") from None
     except csv.Error as error:
-        raise DataError(path, f"row {number} has a quotation mark that does not close its cell ({error})") from None
+        raise DataError(
+            path, f"row {number} has a quotation mark that does not close its cell ({error})"
+        ) from None

@@ -50,6 +50,8 @@ def find_layout(path: Path, text: bytes) -> Layout:
     body = [row for row in rows if len(row.cells) == width]
     columns = list(zip(*(row.cells for row in body[len(body) // 2 :]), strict=True))
     numeric = frozenset(place for place, cells in enumerate(columns) if _mostly_numbers(cells))
+    if separator == ";":
+        _check_points(path, body)
     lead = next((index for index, row in enumerate(rows) if _is_data(row, numeric)), 0)
     header = _header_among(rows[:lead], width, sum(map(any, columns)))
     notes: tuple[str, ...] = ()
@@ -101,10 +103,32 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
         lines = [" ".join(line.removeprefix("#").split()) for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        rows = [_Row(number, reader.line_num, [c.strip() for c in cells]) for number, cells in enumerate(reader, 1)]
+        rows = [
+            _Row(number, reader.line_num, [c.strip() for c in cells])
+            for number, cells in enumerate(reader, 1)
+        ]
     except csv.Error:  # With the wrong separator, a wide row is one cell past the module's limit.
         return []
     return [row for row in rows if any(row.cells)]
+
+
+def _check_points(path: Path, rows: list[_Row]) -> None:
+    """Where semicolons are the custom, so is 1.234 for a whole number, beside others such as 987."""
+    pointed = [
+        (row, place)
+        for row in rows
+        for place, cell in enumerate(row.cells)
+        if "." in cell and _is_number(cell)
+    ]
+    if all(re.fullmatch(r"-?[1-9]\d{0,2}(\.\d{3})+", row.cells[place]) for row, place in pointed):
+        whole = {place for row in rows for place, cell in enumerate(row.cells) if cell.isdigit()}
+        for row, place in pointed:
+            if place in whole:
+                raise DataError(
+                    path,
+                    f"row {row.number}, column {place + 1}: {row.cells[place]!r} may have a decimal point "
+                    "or a thousands separator; save without the latter, or with commas between the cells",
+                )
 
 
 def _is_number(cell: str) -> bool:
@@ -144,7 +168,9 @@ def _has_numbered_names(path: Path, row: _Row, below: list[_Row], numeric: froze
     if len(numbers) >= 2 and numbers == [str(count) for count in range(len(numbers))]:
         whole = all(cell.isdigit() for other in islice(below, 20) for cell in other.cells if _is_number(cell))
         if whole and 3 <= len(cells) == len(numbers) < 8:
-            raise DataError(path, f"row {row.number} could be a header or data; name the columns in a first row")
+            raise DataError(
+                path, f"row {row.number} could be a header or data; name the columns in a first row"
+            )
         return not whole or len(numbers) >= 8 or len(numbers) < len(cells)
     # Text elsewhere than in the first or last column is a bad cell, which `Table` will name.
     inner = row.cells[1:-1]
@@ -159,9 +185,12 @@ def _check_titles(path: Path, titles: list[_Row], first: _Row, separator: str) -
             continue
         if separator == "," and len(first.cells) == 2 and count == 1:
             raise DataError(
-                path, f"row {first.number} could be two columns, or one with a decimal comma; use decimal points"
+                path,
+                f"row {first.number} could be two columns, or one with a decimal comma; use decimal points",
             )
         if count > 1:
             raise DataError(
-                path, f"row {title.number} has {count} name(s), and row {first.number} has {len(first.cells)} cells"
+                path,
+                f"row {title.number} has {count} name(s), and row {first.number} has {len(first.cells)} "
+                "cells",
             )

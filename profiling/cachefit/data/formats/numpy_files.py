@@ -76,6 +76,9 @@ def _load_sparse(path: Path, arrays: dict[str, Matrix]) -> Matrix:
     if layout in ("csr", "csc", "bsr"):
         parts = arrays["data"], arrays["indices"], arrays["indptr"]
         matrix = getattr(sparse, f"{layout}_array")(parts, shape=shape)
+        # SciPy skips this check when the last pointer is 0.
+        if (np.diff(matrix.indptr) < 0).any():
+            raise DataError(path, "its indptr must be non-decreasing")
         matrix.check_format(full_check=True)
         return matrix
     if layout == "coo":

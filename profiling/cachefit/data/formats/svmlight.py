@@ -16,7 +16,9 @@ def read(path: Path) -> Contents:
     except (ValueError, OverflowError) as error:
         lines = text.split(b"\n")
         number = _first_bad(lines)
-        cause = "has several labels; give such targets as a matrix" if b"," in lines[number].split()[0] else error
+        cause = (
+            "has several labels; give such targets as a matrix" if b"," in lines[number].split()[0] else error
+        )
         raise DataError(path, f"line {number + 1}: {cause}") from error
 
 

@@ -1,0 +1,79 @@
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from cachefit.cli.workload import with_workload
+from cachefit.data.workload import Workload
+
+
+def parse(*arguments):
+    """The workload and the command's own option that these arguments give, and what was printed."""
+    app, seen = typer.Typer(rich_markup_mode=None), []
+
+    @app.command()
+    @with_workload
+    def command(workload: "Workload", window: "int" = 0) -> None:
+        seen.extend([workload, window])
+
+    return seen, CliRunner().invoke(app, arguments, catch_exceptions=False).output
+
+
+def test_options_make_a_workload_and_a_workload_its_options():
+    workload = Workload(
+        data="=a b.csv",
+        target="-1",
+        task="regression",
+        hidden=(),
+        optimizer="sgd",
+        lr=0.5,
+        l2=1e-5,
+        batch=3,
+        seed=9,
+    )
+    assert parse(*workload.arguments(), "--window", "5")[0] == [workload, 5]
+    assert parse("--hidden", "8, 4", "--optimizer", "RMSProp")[0][0] == Workload(
+        hidden=(8, 4), optimizer="rmsprop"
+    )
+    assert (parse()[0][0], Workload().arguments()) == (Workload(), [])
+
+
+def test_help_shows_the_real_defaults():
+    shown = re.findall(
+        r"--(\w+) (?:(?!--).)*?\[default: (\S+)\]",
+        re.sub(r"(?<=\w-)\n +|(\s)\s+", r"\1", parse("--help")[1]).replace("\n", " "),
+    )
+    assert {name for name, _ in shown} >= {"data", "hidden", "optimizer", "lr", "l2", "batch", "seed"}
+    assert parse(*(word for name, value in shown for word in (f"--{name}", value)))[0][0] == Workload()
+
+
+def test_a_workload_survives_json():
+    workload = Workload(data=Path("a.npy"), labels=Path("b.npy"), hidden=[3, 2], window=7)
+    assert msgspec.json.decode(msgspec.json.encode(workload), type=Workload) == workload
+    assert (workload.settings().hidden, workload.settings().window) == ((3, 2), 7)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"window": -1}, "window must be"),
+        ({"batch": 0}, "batch must be"),
+        ({"steps": 0}, "steps must be"),
+        ({"lr": float("nan")}, "learning rate"),
+        ({"optimizer": "lion"}, "unknown optimizer"),
+        ({"task": "ranking"}, "unknown task"),
+        ({"data": ""}, "--data is empty"),
+        ({"labels": "a", "target": "b"}, "not both"),
+    ],
+)
+def test_bad_values_are_refused(changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        Workload().replace(**changes)
+
+
+def test_bad_widths_are_refused():
+    with pytest.raises(ValueError, match="--hidden takes whole numbers"):
+        parse("--hidden", "100x3")
