@@ -152,8 +152,16 @@ CF_INLINE cf_quad cf_sum_each(cf_vec a, cf_vec b, cf_vec c, cf_vec d) {
 }
 
 CF_INLINE cf_vec cf_load_doubles(const double *from) {
-    typedef double doubles __attribute__((vector_size(2 * CF_VECTOR_BYTES), aligned(1), may_alias));
-    return __builtin_convertvector(*(const doubles *)from, cf_vec);
+#if defined(__AVX512F__) && CF_VECTOR_BYTES == 64
+    __m256 low = _mm512_cvtpd_ps(_mm512_loadu_pd(from)), high = _mm512_cvtpd_ps(_mm512_loadu_pd(from + 8));
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#elif defined(__AVX2__) && CF_VECTOR_BYTES == 32
+    return _mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd(from + 4)), _mm256_cvtpd_ps(_mm256_loadu_pd(from)));
+#else
+    cf_vec value;
+    for (int lane = 0; lane < CF_LANES; lane++) value[lane] = (float)from[lane];
+    return value;
+#endif
 }
 
 CF_INLINE cf_vec cf_load_bytes(const uint8_t *from) {
@@ -286,6 +294,20 @@ CF_INLINE uint64_t cf_word_bits(cf_words mask) {
     uint32_t bits = 0;
     for (int lane = 0; lane < CF_WORD_LANES; lane++) bits |= mask[lane] & (1u << lane);
     return bits;
+#endif
+}
+
+/* The low 32 bits of each of a vector's worth of longs, after a right shift. */
+CF_INLINE cf_words cf_shifted_words(const uint64_t *from, int shift) {
+#if defined(__AVX2__) && CF_WORD_LANES == 8
+    __m256i by = _mm256_set1_epi64x(shift);
+    __m256 first = (__m256)_mm256_srlv_epi64((__m256i)cf_load_words(from), by);
+    __m256 second = (__m256)_mm256_srlv_epi64((__m256i)cf_load_words(from + 4), by);
+    return (cf_words)_mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps(first, second, 0x88), 0xd8);
+#else
+    cf_words words;
+    for (int lane = 0; lane < CF_WORD_LANES; lane++) words[lane] = from[lane] >> shift;
+    return words;
 #endif
 }
 

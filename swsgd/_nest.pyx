@@ -284,6 +284,12 @@ cdef void begin_batch(Nest *nest) noexcept nogil:
     )
 
 
+cdef void end_batch(Nest *nest, bint next_is_ordered) noexcept nogil:
+    nest.position = after_batch(nest)
+    nest.order, nest.next_order = nest.next_order, nest.order
+    nest.step.done, nest.step.ordered = 0, next_is_ordered
+
+
 cdef void aim_prefetcher(Nest *nest) noexcept nogil:
     """Spreads the next batch over this step's work."""
     cdef Position following = after_batch(nest)
@@ -357,9 +363,7 @@ cdef bint train_block(Nest *nest) noexcept nogil:
     cdef Block block = next_block(nest)
     learn_from(nest, &block)
     if block.last:
-        nest.position = after_batch(nest)
-        nest.order, nest.next_order = nest.next_order, nest.order
-        nest.step.done, nest.step.ordered = 0, True
+        end_batch(nest, True)
     return block.last
 
 
@@ -373,8 +377,7 @@ cdef void pass_batch(Nest *nest, bint load) noexcept nogil:
         while not nest.window and done < nest.step.new_rows:
             load_run(nest, done, 0, min(nest.ring.capacity, nest.step.new_rows - done))
             done += nest.ring.capacity
-    nest.position = after_batch(nest)
-    nest.step.ordered = False
+    end_batch(nest, False)
 
 
 cdef void predict_block(Nest *nest, Py_ssize_t first, Py_ssize_t count, float *outputs) noexcept nogil:

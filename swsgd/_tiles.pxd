@@ -15,6 +15,7 @@ cdef enum:
     MOST_ROWS = 6
     MOST_VECTORS = 13
     COMING_ROWS = 2  # that an IN_PLACE tile prefetches
+    LONG_ROW_BYTES = 1024
     ONE_LINE = 65536  # of prefetch credit
 
 cdef enum Operation:

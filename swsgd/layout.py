@@ -128,7 +128,15 @@ class Workspace:
     """Everything a step writes apart from the model; the ring comes last."""
 
     def __init__(
-        self, model: Model, problem: Problem, batch: int, window: int, *, training: bool, longest_row: int = 0, copy_rows: bool = False
+        self,
+        model: Model,
+        problem: Problem,
+        batch: int,
+        window: int,
+        *,
+        training: bool,
+        longest_row: int = 0,
+        copy_rows: bool = False,
     ) -> None:
         self.batch, self.window = batch, window
         self.form = choose_form(problem, model, copy_rows)
@@ -164,7 +172,9 @@ class Workspace:
         # Tiles that skip zeros prefetch nothing. A little short, so that the batch has come before the end.
         products = 3 * sum(layer.inputs * layer.outputs for layer in others)
         products += 2 * first.inputs * first.outputs * (self.form == "dense")
-        self.prefetch_work = 2 * first.outputs if self.form == "in_place" else 1 + (products + first.inputs) // model.lanes
+        self.prefetch_work = (
+            2 * first.outputs if self.form == "in_place" else 1 + (products + first.inputs) // model.lanes
+        )
 
     def _block_rows(self, model: Model) -> int:
         """With an output or two there is no arithmetic to hide behind: rows must stay in the first level."""

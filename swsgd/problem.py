@@ -60,7 +60,7 @@ class Problem:
 
     @classmethod
     def regression(cls, X: Any, Y: Any, **options: Any) -> Problem:
-        """The loss is half the squared error; NaN in ``Y``, or an entry absent from a sparse one, has none."""
+        """The loss is half the squared error, and zero where ``Y`` is NaN or, if sparse, has no entry."""
         from swsgd import checking
 
         return checking.with_targets(cls.unlabelled(X, **options), Y)

@@ -30,7 +30,15 @@ class Run:
         self._lay_out(problem, problem.longest_row, copy_rows=stream and self.window > 0)
 
     def _lay_out(self, problem: Problem, longest_row: int, copy_rows: bool = True) -> None:
-        plan = Workspace(self.model, problem, self.batch, self.window, training=True, longest_row=longest_row, copy_rows=copy_rows)
+        plan = Workspace(
+            self.model,
+            problem,
+            self.batch,
+            self.window,
+            training=True,
+            longest_row=longest_row,
+            copy_rows=copy_rows,
+        )
         start = (1 + self.settings.state_arrays) * self.model.floats
         # Huge pages would make every slot as costly as the longest sparse row.
         sparsely_filled = problem.sparse and plan.slot.stride > SPARSELY_FILLED_SLOT
@@ -73,7 +81,7 @@ class Run:
         return round(4 * min(stride, round_up(int(used), 16) if self.form == "dense" else used + 8))
 
     def budget(self) -> dict[str, int]:
-        """Bytes by region. The window includes the batch; of a sparse model's weights a step uses only some."""
+        """Bytes by region. The window includes the batch; a step uses only some of a sparse model."""
         weights = 4 * sum(layer.floats for layer in self.model.layers)
         entries = self.plan.capacity * self.problem.density * self.problem.features
         chains = 4 * (self.problem.features + 3 * round(entries)) if self.problem.sparse else 0

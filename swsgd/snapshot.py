@@ -2,8 +2,8 @@
 
 ``coef_N`` and ``intercept_N`` are layer N's weights; ``state1_`` and ``state2_`` before them name the
 optimiser's state. ``position`` is steps, epoch, row of the epoch, and the ring's head. The window, oldest row
-first and already scaled, is ``window_targets`` with ``window_rows``, or with the CSR arrays ``window_starts``,
-``window_columns`` and ``window_entries``.
+first and already scaled, is ``window_targets`` with ``window_rows``, or with the CSR arrays
+``window_starts``, ``window_columns`` and ``window_entries``.
 """
 
 import ctypes

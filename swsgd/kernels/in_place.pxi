@@ -29,6 +29,7 @@ cdef inline void in_place_forward_tile "in_place_forward_tile"(
         begin_sums(sums[r], NULL, 2)
     for r in range(rows):
         x[r] = t.row_in_place(job, row + r)
+        sums[r][1] = splat(0) * splat(x[r][0])  # the first line alone, as in load_dense_rows
     while k + 16 <= features:
         for r in range(t.COMING_ROWS):
             t.prefetch(tile.coming[r] + 4 * k)
@@ -102,7 +103,6 @@ cdef inline void each_row_tile(
                 coming = next_row(ahead) if ahead.credit >= t.ONE_LINE else NULL
                 if coming:
                     ahead.credit -= t.ONE_LINE
-                    t.prefetch(coming + ahead.row_bytes - 1)
                 # With nothing to ask for, ask for what is being read.
                 tile.coming[i] = coming if coming else <const char *>t.row_in_place(job, row)
             shaped(tiles, 1, count)(&tile, row, output)

@@ -8,6 +8,9 @@ cdef extern from * nogil:
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
 
+    /* GCC unrolls a loop early enough to keep its array in registers only if it lies inside another loop. */
+    static CYTHON_INLINE int never(void) { int zero = 0; __asm__ volatile("" : "+r"(zero)); return zero; }
+
     #define EACH_WIDTH(F, tile, rows) \
         F(tile, rows, 1) F(tile, rows, 2) F(tile, rows, 3) F(tile, rows, 4) F(tile, rows, 5) \
         F(tile, rows, 6) F(tile, rows, 7) F(tile, rows, 8) F(tile, rows, 9) F(tile, rows, 10) \
@@ -18,7 +21,7 @@ cdef extern from * nogil:
         EACH_WIDTH(F, tile, 5) EACH_WIDTH(F, tile, 6)
     #define DEFINE(tile, rows, vectors) \
         static void swsgd_##tile##_##rows##x##vectors(const void *job, Py_ssize_t row, Py_ssize_t column) { \
-            tile(rows, vectors, job, row, column); \
+            do tile(rows, vectors, job, row, column); while (never()); \
         }
     #define LIST(tile, rows, vectors) swsgd_##tile##_##rows##x##vectors,
     #define COMPILE(tile, SHAPES) \

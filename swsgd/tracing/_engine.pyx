@@ -25,7 +25,9 @@ cdef enum:
     ROW_REFERENCES = 6  # a row's number, and the strides and starts that find it
     TRANSPOSE_REFERENCES = t.WORD * (1 + 2 * 6)  # each mask is stored, then read and written at six levels
     SERIES_TERMS = 6
-    CONTROL_BYTES = 1024  # the live part of the nest, and the stack down to a tile
+    CALL_BYTES = 12 * t.LINE  # the stack from the nest down to a tile, the table and the context
+    NEST_BYTES = 16 * t.LINE  # the rest of the stack, the nest's other fields and the kernels' constants
+    NEST_REFERENCES = 2 * 2 * SAVED_REGISTERS + NEST_BYTES // 16
     SUMS_IN_FLIGHT = 8  # that two pipelines of multiply-adds need to stay full
     TRACE_PIECE = 64  # steps of an inner loop whose accesses are recorded operand by operand
     ROW_PIECE = 16  # the same for loops along rows, in vectors
@@ -52,13 +54,15 @@ cdef inline void touch_control(Recorder *recorder, int64_t references) noexcept 
 
 cdef inline void touch_scratch(Recorder *recorder, int array, int64_t references) noexcept nogil:
     """One of a tile's arrays on the stack, with a word for each of WORD rows."""
-    touch_stack(recorder, CONTROL_BYTES + array * 8 * t.WORD, 8 * t.WORD, references)
+    touch_stack(recorder, CALL_BYTES + NEST_BYTES + array * 8 * t.WORD, 8 * t.WORD, references)
 
 
 cdef inline Recorder *begin_call(t.Context *context, t.Operation operation) noexcept nogil:
     cdef Recorder *recorder = <Recorder *>context.owner
     recorder.work[<int>operation].calls += 1
-    touch_stack(recorder, 0, CONTROL_BYTES, CALL_REFERENCES)
+    touch_stack(recorder, 0, CALL_BYTES, CALL_REFERENCES)
+    if operation == t.ORDER or operation == t.LOSS:  # once a step, and once a block
+        touch_stack(recorder, CALL_BYTES, NEST_BYTES, NEST_REFERENCES)
     return recorder
 
 

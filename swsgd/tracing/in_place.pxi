@@ -9,7 +9,7 @@ cdef inline void trace_row_tile(
     cdef Py_ssize_t piece = ROW_PIECE * lanes if recorder.detail == TILES else features
     cdef Operand sources[t.QUAD]
     cdef int r
-    touch_control(recorder, TILE_REFERENCES + t.COMING_ROWS * PREFETCHER_REFERENCES)
+    touch_control(recorder, TILE_REFERENCES + t.COMING_ROWS * PREFETCHER_REFERENCES + 2 * rows)
     touch(recorder, job.a + row * job.a_stride, job.a_stride, rows, 2, rows, False)
     for r in range(rows):
         sources[r] = operand(recorder, t.row_in_place(job, row + r), 1)

@@ -13,7 +13,7 @@ cdef void trace_order(const void *job, t.Context *context) noexcept nogil:
             touch_bytes(recorder, order.source.subset + order.rows[i], 8, 1, False)
     recorder.kernels.operations[<int>t.ORDER](job, context)
     recorder.work[<int>t.ORDER].inner += order.count
-    touch_bytes(recorder, order.rows, 8 * order.count, 2 * order.count, True)
+    touch_bytes(recorder, order.rows, 8 * order.count, 4 * order.count, True)
 
 
 cdef inline Py_ssize_t trace_compressed_row(

@@ -36,6 +36,7 @@ cdef void trace_skip_forward(const void *job, t.Context *context) noexcept nogil
     while t.next_panel(&panel, recorder.kernels.shape.lanes, product.columns):
         weights = operand(recorder, product.b + panel.column, product.b_stride)
         used = 0
+        touch_control(recorder, TILE_REFERENCES + 2 * product.rows)
         for row in range(product.rows):
             slot, word = product.a + row * product.a_stride, word_of(product, row)
             nonzeros = t.count_bits(word.mask)
@@ -78,7 +79,7 @@ cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogi
             touch(
                 recorder, <const float *>word_of(product, 0), product.a_stride, product.depth, 4, product.depth, False
             )
-            touch_scratch(recorder, 1, product.depth + product.rows)
+            touch_scratch(recorder, 1, TILE_REFERENCES + product.depth + 2 * product.rows)
             for row in range(product.depth):
                 next_value[row] = operand(
                     recorder, product.a + row * product.a_stride + word_of(product, row).first_value, 1
@@ -188,7 +189,7 @@ cdef void trace_sparse_gradient(const void *job, t.Context *context) noexcept no
         deltas = operand(recorder, gather.deltas + panel.column, gather.delta_stride)
         gradient = operand(recorder, update.gradient + panel.column, update.stride)
         touch_bytes(recorder, update.features, 4 * update.rows, 2 * update.rows, False)
-        touch_scratch(recorder, 0, 2 * update.rows)
+        touch_scratch(recorder, 0, TILE_REFERENCES + ROW_REFERENCES * update.rows)
         for i in range(update.rows if recording else 0):
             touch_rows(recorder, heads, update.features[i], 1, 1, 1, False)
         for i in range(update.rows):

@@ -5,7 +5,7 @@ cdef void trace_loss(const void *job, t.Context *context) noexcept nogil:
     cdef Recorder *recorder = begin_call(context, t.LOSS)
     cdef Py_ssize_t lanes = recorder.kernels.shape.lanes, vectors = t.pieces(loss.columns, lanes), row
     cdef Py_ssize_t floats = 1 if loss.softmax else vectors * lanes
-    cdef Py_ssize_t references = (5 + SERIES_TERMS) * vectors + 2 if loss.softmax else 2 * vectors
+    cdef Py_ssize_t references = (5 + SERIES_TERMS) * vectors + 2 if loss.softmax else 2 * vectors + 2
     recorder.work[<int>t.LOSS].loops += loss.rows
     recorder.work[<int>t.LOSS].inner += loss.rows * vectors
     for row in range(loss.rows):
@@ -27,6 +27,7 @@ cdef void trace_update(const void *job, t.Context *context) noexcept nogil:
         return
     for copy in range(copies):
         parameters[copy] = operand(recorder, update.weights + copy * update.optimizer.state_offset, update.stride)
+    touch_control(recorder, TILE_REFERENCES + update.rows)
     if update.features:
         touch_bytes(recorder, update.features, 4 * update.rows, update.rows, False)
     for row in range(update.rows):

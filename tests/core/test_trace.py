@@ -1,0 +1,67 @@
+"""What must hold of any trace. Its agreement with Cachegrind is tested with the predictions."""
+
+import numpy as np
+import pytest
+
+from swsgd import Problem, Settings
+from swsgd.trace import REGIONS, Tracer
+from tests.core.test_state import FORMS, case
+
+
+def lines_by_region(chunks):
+    lines = {region: set() for region in REGIONS}
+    for address, stride, size, count, _, _, region in np.concatenate(list(chunks)).tolist():
+        for start in (address + row * stride for row in range(count)):
+            lines[REGIONS[region]].update(range(start // 64, (start + size - 1) // 64 + 1))
+    return lines
+
+
+def settled(form, window=40):
+    problem, _, _, run = case(form, window)
+    tracer = Tracer(problem, run)
+    list(tracer.settle())
+    return tracer
+
+
+def fields(chunks):
+    return np.concatenate(list(chunks)).tolist()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_trace_does_not_depend_on_where_memory_lies(form):
+    first, second = settled(form), settled(form)
+    assert fields(first.steps(3)) == fields(second.steps(3))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("steps", [1, 7, 20])
+def test_skipping_reaches_the_same_state(form, steps):
+    walked, skipped = settled(form), settled(form)
+    list(walked.steps(steps))
+    skipped.skip(steps)
+    for tracer in (walked, skipped):
+        list(tracer.steps(1))  # after a jump, the first step has its own rows to choose too
+    assert fields(walked.steps(2)) == fields(skipped.steps(2))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_coarse_trace_touches_the_same_model_and_window(form):
+    fine, coarse = (
+        lines_by_region(settled(form).steps(1)),
+        lines_by_region(settled(form).steps(1, coarse=True)),
+    )
+    for region in ("weights", "optimizer_state", "old_rows"):
+        assert coarse[region] == fine[region] != set()
+
+
+@pytest.mark.parametrize("window", [0, 64, 300])
+def test_the_budget_is_what_a_step_touches(window):
+    X = np.random.default_rng(0).random((500, 320))
+    tracer = Tracer(Problem.classification(X, np.arange(500) % 10, 10), Settings(batch=64, window=window))
+    list(tracer.settle())
+    touched = {region: 64 * len(lines) for region, lines in lines_by_region(tracer.steps(1)).items()}
+    budget = tracer.budget()
+    assert touched["old_rows"] == window * tracer.row_bytes
+    assert touched["weights"] == budget["weights"]
+    assert touched["optimizer_state"] == budget["optimizer_state"]
+    assert touched["activations"] == pytest.approx(budget["activations"], rel=0.05)
