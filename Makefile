@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PACKAGES := memsim swsgd valgrind profiling
+COMPILED := $(shell find $(PACKAGES) include -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: report test lint build tools clean
+
+report: build tools
+	$(BIN)/cachefit profile
+
+test: lint tools
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: $(VENV)/testable
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter-out %.h,$(COMPILED))
+	$(BIN)/mypy
+
+build: $(VENV)/built
+
+tools:
+	@sh tools/install-system-tools.sh
+
+clean:
+	rm -rf $(VENV) build
+	find $(PACKAGES) -name '*.so' -delete
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/built: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# The same build with the test tools, in one go, so that nothing is compiled twice.
+$(VENV)/testable: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	touch $@ $(VENV)/built
