@@ -49,7 +49,9 @@ def read_hierarchy(path: str | os.PathLike[str]) -> Hierarchy:
             raise ValueError("a cache description is at most 1 MiB")
         table = _normalised(tomllib.loads(content.decode("utf-8-sig")), Hierarchy)
         for key, record in (("levels", Cache), ("tlbs", Tlb)):
-            entries = msgspec.convert(table.get(key, []), list[dict[str, Any]])
+            entries = table.get(key, [])
+            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+                raise ValueError(f"{key} must be a list of tables, each written [[{key}]]")
             table[key] = [_build(e, record, f"[[{key}]] {n}") for n, e in enumerate(entries, start=1)]
         return msgspec.convert({"name": Path(path).stem} | table, Hierarchy)
     except (ValueError, RecursionError) as error:

@@ -23,8 +23,8 @@ MAX_LINE_BYTES = 1 << 30
 MAX_PREFETCH_DEGREE = 64
 # Tree-PLRU and SRRIP keep a set's state in 64-bit words.
 MAX_RANKED_WAYS = 64
-# A stored tag lends three of its 64 bits to flags and to marking an empty way.
-MIN_WAY_BYTES = 8
+# A stored tag lends three of its 64 bits to flags, which the offset in a line of 8 bytes or more makes up for.
+ROOMY_LINE_BYTES = 8
 
 
 class _Checked(Struct, frozen=True, forbid_unknown_fields=True):
@@ -82,10 +82,6 @@ class Cache(_Checked, frozen=True, omit_defaults=True, repr_omit_defaults=True):
         self._require(
             self.size % (self.ways * self.line) == 0,
             f"{self.size} bytes is not a whole number of sets of {self.ways} ways x {self.line} bytes",
-        )
-        self._require(
-            (self.line if self.physical else self.size // self.ways) >= MIN_WAY_BYTES,
-            f"a way, or a line of a physically indexed level, must hold at least {MIN_WAY_BYTES} bytes",
         )
         self._require(
             self.policy not in ("plru", "srrip") or self.ways <= MAX_RANKED_WAYS,
@@ -164,7 +160,7 @@ class Hierarchy(_Checked, frozen=True, omit_defaults=True, repr_omit_defaults=Tr
             force_setattr(self, field, items)
         self._check_choices(counting=Counting)
         self._check_block("page")
-        self._check_count("page", MAX_LINE_BYTES, least=MIN_WAY_BYTES)
+        self._check_count("page", MAX_LINE_BYTES, least=ROOMY_LINE_BYTES)
         self._check_count("seed", 2**63 - 1, least=0)
         self._require(1 <= len(self.levels) <= MAX_LEVELS, f"a hierarchy has 1 to {MAX_LEVELS} levels")
         self._require(len(self.active_tlbs) <= MAX_LEVELS, f"a hierarchy has at most {MAX_LEVELS} TLBs")

@@ -1,6 +1,6 @@
 """Named address ranges, for counts by region."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -29,11 +29,16 @@ class AddressRanges:
         return self._numbers.astype(np.uint8)[np.searchsorted(self._edges, addresses, side="right")]
 
 
-def parse_region(text: str) -> tuple[str, tuple[int, int]]:
-    """A range written ``NAME=START-STOP``, in hexadecimal as in /proc/PID/maps."""
-    name, _, span = text.rpartition("=")
-    try:
-        start, stop = (int(edge, 16) for edge in span.split("-"))
-    except ValueError:
-        raise ValueError(f"{text!r} is not a region; write NAME=START-STOP, in hexadecimal") from None
-    return name or span, (start, stop)
+def parse_regions(texts: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """Ranges written ``NAME=START-STOP``, in hexadecimal as in /proc/PID/maps."""
+    ranges = {}
+    for text in texts:
+        name, _, span = text.rpartition("=")
+        try:
+            start, stop = (int(edge, 16) for edge in span.split("-"))
+        except ValueError:
+            raise ValueError(f"{text!r} is not a region; write NAME=START-STOP, in hexadecimal") from None
+        if (name or span) in ranges:
+            raise ValueError(f"region {name or span} is given twice")
+        ranges[name or span] = (start, stop)
+    return ranges

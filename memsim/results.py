@@ -1,6 +1,7 @@
 """What a simulation counted."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -60,8 +61,8 @@ class MissCurve(Struct, frozen=True):
     line: int
     accesses: int
     compulsory: int
-    step_lines: list[int]
-    step_misses: list[int]
+    step_lines: Sequence[int]
+    step_misses: Sequence[int]
 
     def misses(self, size: int | str) -> int:
         steps = bisect_right(self.step_lines, parse_size(size) // self.line)

@@ -1,6 +1,7 @@
 """Runs accesses through a hierarchy."""
 
 import copy
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from memsim.accesses import MAX_ACCESS_BYTES, RECORD, Accesses, Kind, as_column, checked_accesses
 from memsim.engine._portable import Engine
 from memsim.engine.variants import engine_class
-from memsim.geometry import MAX_LINE_BYTES, Hierarchy
+from memsim.geometry import MAX_LINE_BYTES, ROOMY_LINE_BYTES, Hierarchy
 from memsim.regions import AddressRanges
 from memsim.results import LevelCounts, MissClasses, MissCurve, RegionCounts, Result
 
@@ -39,6 +40,7 @@ class Simulator:
         if len(self.regions) > MAX_REGIONS or len(set(self.regions)) < len(self.regions):
             raise ValueError(f"there can be {MAX_REGIONS} regions, each with a name of its own")
         self._classify = classify
+        self._has_tiny_lines = any(level.line < ROOMY_LINE_BYTES for level in hierarchy.levels)
         self._curve_line = hierarchy.data_levels[0].line if curve else 0
         # Without names, any region number is accepted, and only totals are reported.
         self._engine = engine_class()(hierarchy, len(self.regions) or MAX_REGIONS, classify, self._curve_line)
@@ -48,6 +50,7 @@ class Simulator:
     ) -> None:
         """Simulate accesses in order. ``writes`` holds booleans, or values of ``Kind``."""
         for chunk in _chunks(addresses, sizes, writes):
+            self._check_reach(chunk.addresses)
             self._engine.feed(*chunk, self._ranges.number(chunk.addresses) if self._ranges else None)
 
     def feed_records(self, records: NDArray[Any]) -> None:
@@ -55,6 +58,9 @@ class Simulator:
         if records.dtype != RECORD or records.ndim != 1:
             raise ValueError(f"records must be a one-dimensional array of {RECORD}")
         records = np.require(records, requirements="CA")
+        if self._has_tiny_lines:
+            ends = records["address"] + records["stride"] * np.maximum(records["count"] - 1.0, 0)
+            self._check_reach(np.concatenate([records["address"], np.where(ends < 0, np.inf, ends)]))
         if self._ranges:
             records = records.copy()
             records["region"] = self._ranges.number(records["address"])
@@ -102,6 +108,10 @@ class Simulator:
             events=_cachegrind_events(hierarchy, levels) if hierarchy.counting == "cachegrind" else None,
             curve=_curve(self._engine, self._curve_line) if self._curve_line else None,
         )
+
+    def _check_reach(self, addresses: NDArray[Any]) -> None:
+        if self._has_tiny_lines and addresses.max(initial=0) >= 2**60:
+            raise ValueError(f"with lines under {ROOMY_LINE_BYTES} bytes, addresses must be below 2**60")
 
     def _level_counts(self, number: int, classified: bool) -> LevelCounts:
         accesses, misses, totals = self._engine.counts(number)
@@ -174,7 +184,7 @@ def _curve(engine: Engine, line: int) -> MissCurve:
     distances = np.flatnonzero(histogram)
     accesses = cold + int(histogram.sum())
     misses = accesses - np.cumsum(histogram[distances])
-    return MissCurve(line, accesses, cold, (distances + 1).tolist(), misses.tolist())
+    return MissCurve(line, accesses, cold, *(array("Q", a.tobytes()) for a in (distances + 1, misses)))
 
 
 def _cachegrind_events(hierarchy: Hierarchy, levels: dict[str, LevelCounts]) -> dict[str, int]:

@@ -22,9 +22,10 @@ def parse_size(size: str | int) -> int:
 
 
 def format_size(size: float) -> str:
-    """A size in its largest binary unit, to four digits: ``32 KiB``, ``1.25 MiB``."""
-    power = sum(size >= 1024**power for power in range(1, len(_PREFIXES)))
-    return f"{size / 1024**power:.4g} {_PREFIXES[power]}{'i' if power else ''}B"
+    """A size in its largest binary unit, to three digits: ``32 KiB``, ``1.25 MiB``."""
+    power = sum(abs(size) >= 1024**power for power in range(1, len(_PREFIXES)))
+    scaled = size / 1024**power
+    return f"{scaled:{',.0f' if abs(scaled) >= 100 else '.3g'}} {_PREFIXES[power]}{'i' if power else ''}B"
 
 
 def parse_shape(text: str) -> Shape:

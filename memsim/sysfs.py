@@ -54,13 +54,13 @@ def _read_cache(entry: Path, assumed: list[str]) -> Cache | None:
         _number(entry / file)
         for file in ("size", "ways_of_associativity", "number_of_sets", "coherency_line_size")
     )
+    size = size or ways * sets * line
+    if size < max(line, _USUAL_LINE):
+        assumed.append(f"{name}'s size is not listed: the level is left out.")
+        return None
     if line.bit_count() != 1:
         line = _USUAL_LINE
         assumed.append(f"{name}'s line size is not listed: taken as {line} bytes.")
-    size = size or ways * sets * line
-    if size < line:
-        assumed.append(f"{name}'s size is not listed: the level is left out.")
-        return None
     # Zero ways means fully associative or unknown; the set count tells which.
     ways = ways or (sets and size // (sets * line))
     if not 0 < ways <= size // line:

@@ -5,7 +5,7 @@
 # stamps run out, the live ones are renumbered, so memory follows the footprint and not the trace's length.
 
 cdef enum:
-    GROUP_LINES = 8  # neighbouring lines share a hash slot, so that a sweep reads the table in order
+    GROUP_LINES = 32  # neighbouring lines share a hash slot, which keeps the table small
     FANOUT = 16
     MAX_DEPTH = 7
 
@@ -14,12 +14,13 @@ cdef extern from *:
 
 cdef struct Group:
     uint64_t key  # line // GROUP_LINES + 1; 0 in a free slot
-    uint32_t stamps[GROUP_LINES]  # 0 for a line never touched
+    uint64_t start  # of its lines in `stamps`
 
 cdef struct Stack:
     Group *groups
     int slot_bits
-    uint64_t groups_used, lines, now, capacity, last_line
+    uint32_t *stamps  # 0 for a line never touched
+    uint64_t groups_used, groups_reserved, lines, now, capacity, last_line
     uint64_t *holes
     uint32_t *tree  # for each node and child, the holes under that node's later children
     uint64_t tree_starts[MAX_DEPTH + 1]
@@ -38,6 +39,22 @@ cdef inline Group *find_slot(Stack *stack, uint64_t key) noexcept nogil:
     return group
 
 
+cdef void use_huge_pages(void *memory, size_t size) noexcept nogil:
+    """Page faults would otherwise be most of a large table's cost."""
+    if size >= HUGE_PAGE:
+        madvise(<void *>(<size_t>memory & ~<size_t>4095), size + (<size_t>memory & 4095), MADV_HUGEPAGE)
+
+
+cdef bint grow_stamps(Stack *stack) noexcept nogil:
+    cdef uint64_t groups = 2 * stack.groups_reserved + BLOCK
+    cdef uint32_t *stamps = <uint32_t *>realloc(stack.stamps, groups * GROUP_LINES * sizeof(uint32_t))
+    if not stamps:
+        return False
+    use_huge_pages(stamps, groups * GROUP_LINES * sizeof(uint32_t))
+    stack.stamps, stack.groups_reserved = stamps, groups
+    return True
+
+
 cdef bint grow_table(Stack *stack) noexcept nogil:
     cdef Group *old = stack.groups
     cdef uint64_t slot, old_slots = ONE << stack.slot_bits if old else 0
@@ -45,6 +62,7 @@ cdef bint grow_table(Stack *stack) noexcept nogil:
     cdef Group *groups = <Group *>calloc(ONE << bits, sizeof(Group))
     if not groups:
         return False
+    use_huge_pages(groups, sizeof(Group) << bits)
     stack.groups, stack.slot_bits = groups, bits
     for slot in range(old_slots):
         if old[slot].key:
@@ -55,23 +73,20 @@ cdef bint grow_table(Stack *stack) noexcept nogil:
 
 cdef void close_holes(Stack *stack) noexcept nogil:
     """Renumber the live stamps from 1. Overwrites the tree."""
-    cdef uint64_t word, slot, stamp, holes = 0
-    cdef int line
+    cdef uint64_t word, place, stamp, holes = 0
     cdef uint32_t *holes_before = stack.tree
     for word in range(stack.capacity >> 6):
         holes_before[word] = holes
         holes += count_bits(stack.holes[word])
-    for slot in range(ONE << stack.slot_bits):
-        if stack.groups[slot].key:
-            for line in range(GROUP_LINES):
-                stamp = stack.groups[slot].stamps[line]
-                holes = count_bits(stack.holes[stamp >> 6] & ((ONE << (stamp & 63)) - 1))
-                stack.groups[slot].stamps[line] = stamp - holes_before[stamp >> 6] - holes
+    for place in range(stack.groups_used * GROUP_LINES):
+        stamp = stack.stamps[place]
+        holes = count_bits(stack.holes[stamp >> 6] & ((ONE << (stamp & 63)) - 1))
+        stack.stamps[place] = stamp - holes_before[stamp >> 6] - holes
 
 
 cdef bint renew_stamps(Stack *stack) noexcept nogil:
     cdef uint64_t entries, capacity = 1 << 14
-    if stack.holes:
+    if stack.now > stack.lines:
         close_holes(stack)
     while capacity < 8 * stack.lines:
         capacity *= 2
@@ -94,20 +109,29 @@ cdef inline bint reserve_touches(Stack *stack, uint64_t count) noexcept nogil:
     """Make room for up to BLOCK touches. A failure is remembered, for the caller to raise."""
     if 2 * (stack.groups_used + count) > ONE << stack.slot_bits and not stack.out_of_memory:
         stack.out_of_memory = not grow_table(stack)
+    if stack.groups_used + count > stack.groups_reserved and not stack.out_of_memory:
+        stack.out_of_memory = not grow_stamps(stack)
     if stack.now + count >= stack.capacity and not stack.out_of_memory:
         stack.out_of_memory = not renew_stamps(stack)
     return not stack.out_of_memory
 
 
-cdef inline uint32_t restamp(Stack *stack, uint64_t line, uint32_t now) noexcept nogil:
-    """Give a line a new stamp, and return its old one."""
+cdef inline uint64_t stamp_place(Stack *stack, uint64_t line) noexcept nogil:
     cdef uint64_t key = line // GROUP_LINES + 1
     cdef Group *group = find_slot(stack, key)
-    cdef uint32_t old = group.stamps[line % GROUP_LINES]
+    cdef int v
     if not group.key:
-        group.key = key
+        group.key, group.start = key, stack.groups_used * GROUP_LINES
         stack.groups_used += 1
-    group.stamps[line % GROUP_LINES] = now
+        for v in range(GROUP_LINES // LANES):
+            store(stack.stamps + group.start + v * LANES, splat(0))
+    return group.start + line % GROUP_LINES
+
+
+cdef inline uint32_t restamp(Stack *stack, uint64_t place, uint32_t now) noexcept nogil:
+    """Give a line a new stamp, and return its old one."""
+    cdef uint32_t old = stack.stamps[place]
+    stack.stamps[place] = now
     return old
 
 
@@ -127,7 +151,7 @@ cdef inline uint32_t retire(Stack *stack, uint32_t stamp, uint32_t now) noexcept
         node = stack.tree + stack.tree_starts[depth] + index - child
         holes += node[child]
         for lane in range(FANOUT // LANES):
-            store(node + lane * LANES, load(node + lane * LANES) - first_lanes(child - lane * LANES))
+            store(node + lane * LANES, load(node + lane * LANES) - load(&LEADING[child][lane * LANES]))
         index //= FANOUT
     return now - stamp - 1 - holes
 
@@ -139,7 +163,7 @@ cdef uint32_t stack_distance(Stack *stack, uint64_t line) noexcept nogil:
         return COLD
     stack.now += 1
     stack.last_line = line
-    return retire(stack, restamp(stack, line, stack.now), stack.now)
+    return retire(stack, restamp(stack, stamp_place(stack, line), stack.now), stack.now)
 
 
 cdef void *duplicate(const void *source, size_t size, bint *failed) noexcept nogil:
@@ -155,12 +179,15 @@ cdef void copy_stack(Stack *copy, Stack *stack) noexcept nogil:
     cdef bint *failed = &copy.out_of_memory
     copy[0] = stack[0]
     copy.groups = <Group *>duplicate(stack.groups, sizeof(Group) << stack.slot_bits, failed)
+    copy.stamps = <uint32_t *>duplicate(stack.stamps, stack.groups_used * GROUP_LINES * 4, failed)
+    copy.groups_reserved = stack.groups_used
     copy.holes = <uint64_t *>duplicate(stack.holes, stack.capacity >> 3, failed)
     copy.tree = <uint32_t *>duplicate(stack.tree, stack.tree_starts[stack.depth] * sizeof(uint32_t), failed)
 
 
 cdef void free_stack(Stack *stack) noexcept nogil:
     free(stack.groups)
+    free(stack.stamps)
     free(stack.holes)
     free(stack.tree)
 
@@ -172,8 +199,7 @@ cdef struct Curve:
     uint64_t *histogram  # touches at each distance
 
 
-cdef bint widen_histogram(Curve *curve) noexcept nogil:
-    cdef uint64_t length = 2 * (curve.stack.lines + BLOCK)
+cdef bint widen_histogram(Curve *curve, uint64_t length) noexcept nogil:
     cdef uint64_t *histogram = <uint64_t *>calloc(length, sizeof(uint64_t))
     if not histogram:
         curve.stack.out_of_memory = True
@@ -190,11 +216,10 @@ cdef void extend_curve(Curve *curve, const uint64_t *addresses, int64_t count) n
     cdef Stack *stack = &curve.stack
     cdef uint64_t lines[BLOCK + 1]
     cdef uint32_t found[BLOCK]
+    cdef uint32_t longest = 0
     cdef uint64_t line, previous = stack.last_line if stack.lines else ~(addresses[0] >> curve.line_shift)
     cdef int64_t i, changes = 0
     if not reserve_touches(stack, count):
-        return
-    if stack.lines + count > curve.length and not widen_histogram(curve):
         return
     for i in range(count):
         line = addresses[i] >> curve.line_shift
@@ -202,13 +227,19 @@ cdef void extend_curve(Curve *curve, const uint64_t *addresses, int64_t count) n
         changes += line != previous
         previous = line
     stack.last_line = previous
-    curve.histogram[0] += count - changes
     for i in range(changes):
         preload(home_slot(stack, lines[min(i + 16, changes - 1)] // GROUP_LINES + 1))
+        lines[i] = stamp_place(stack, lines[i])
+        preload(stack.stamps + lines[i])
+    for i in range(changes):
         found[i] = restamp(stack, lines[i], stack.now + 1 + i)
     for i in range(changes):
         found[i] = retire(stack, found[i], stack.now + 1 + i)
+        longest = max(longest, <uint32_t>(found[i] + 1))
     stack.now += changes
+    if longest >= curve.length and not widen_histogram(curve, 2 * <uint64_t>longest + 1):
+        return
+    curve.histogram[0] += count - changes
     for i in range(changes):
         if found[i] == COLD:
             curve.cold += 1

@@ -12,6 +12,7 @@ include "sets.pxi"
 include "replacement.pxi"
 include "requests.pxi"
 include "blocks.pxi"
+include "repeats.pxi"
 include "inputs.pxi"
 
 
@@ -35,15 +36,26 @@ cdef int build_level(Level *level, cache, hierarchy, bint ignores_writes) except
     level.inclusion = get_args(geometry.Inclusion).index(cache.inclusion)
     level.prefetcher = get_args(geometry.Prefetch).index(cache.prefetch)
     level.prefetch_degree = cache.prefetch_degree or (8 if level.prefetcher == STREAM else 1)
-    level.ignores_writes = ignores_writes
+    level.writes_back = cache.write == "back" and not ignores_writes
+    level.recent_mask = 0 if cache.physical else min(cache.sets & -cache.sets, RECENT_SLOTS) - 1
     level.writes_through, level.allocates = cache.write == "through", cache.allocate
     if level.policy == PLRU:
         plan_tree(level)
-    # Pages that are never touched, such as an unused high plane's, cost nothing.
-    level.memory = calloc(8 * (plane_words(level) + rank_words(level)) + 64, 1)
-    if not level.memory:
-        raise MemoryError(f"no memory for the tags of {cache.name}")
-    level.low = <uint32_t *>((<size_t>level.memory + 63) & ~<size_t>63)
+    return map_planes(level)
+
+
+cdef int map_planes(Level *level) except -1:
+    """Pages that are never touched, such as an unused high plane's, cost nothing."""
+    cdef size_t size = 8 * (plane_words(level) + rank_words(level))
+    cdef size_t alignment = HUGE_PAGE if size >= HUGE_PAGE // 2 else 64
+    cdef void *memory
+    level.memory_bytes = size + 2 * alignment
+    memory = mmap(NULL, level.memory_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+    if memory == MAP_FAILED:
+        raise MemoryError(f"no room for {size} bytes of cache tags")
+    use_huge_pages(memory, level.memory_bytes)
+    level.memory = memory
+    level.low = <uint32_t *>((<size_t>memory + alignment - 1) & -alignment)
     level.high = level.low + plane_words(level)
     level.ranks = <uint64_t *>(level.high + plane_words(level))
     return 0
@@ -57,10 +69,12 @@ cdef int link_path(Level *first, caches, takes_blocks) except -1:
         lower = caches[depth + 1:]
         takes_blocks = level.takes_blocks = (
             takes_blocks
-            and cache.is_basic
+            and level.allocates
+            and not level.writes_through
+            and level.prefetcher == NO_PREFETCH
+            and level.inclusion == NON_INCLUSIVE
             and not level.classifies
-            and cache.ways <= MAX_MASKED_WAYS
-            and cache.line == caches[0].line >= 4
+            and cache.line == caches[0].line
             and all(other.inclusion != "inclusive" for other in lower)
             and all(other.inclusion != "victim" for other in lower[:1])
         )
@@ -92,6 +106,7 @@ cdef class Engine:
         self.machine.regions = regions
         self.machine.has_curve = curve_line != 0
         if curve_line:
+            self.machine.shortest_line = curve_line
             self.machine.data_shift = self.machine.curve.line_shift = lowest_bit(curve_line)
         if hierarchy is not None:
             self._build(hierarchy, classify)
@@ -112,7 +127,7 @@ cdef class Engine:
         for i, cache in enumerate(caches + tlbs):
             is_tlb = i >= len(caches)
             build_level(self.levels + i, cache, hierarchy, is_tlb or machine.counts_whole_accesses)
-            self.levels[i].above = self.levels
+            self.levels[i].above, self.levels[i].last = self.levels, self.levels + machine.cache_count - 1
             self.levels[i].classifies = classify and not is_tlb
         machine.instructions, machine.data = self.levels, self.levels + split
         machine.tlb = self.levels + len(caches) if tlbs else NULL
@@ -124,13 +139,14 @@ cdef class Engine:
             link_path(machine.data, hierarchy.data_levels, False)
         machine.data_shift = machine.data.line_shift
         machine.needs_sizes = machine.data.writes_through or not machine.data.allocates
-        machine.longest_access = min([cache.line for cache in caches])
+        machine.shortest_line = min([cache.line for cache in caches])
         return 0
 
     def __dealloc__(self):
         cdef int i
         for i in range(self.level_count):
-            free(self.levels[i].memory)
+            if self.levels[i].memory:
+                munmap(self.levels[i].memory, self.levels[i].memory_bytes)
             free_stack(&self.levels[i].stack)
         free(self.levels)
         free_stack(&self.machine.curve.stack)
@@ -151,9 +167,8 @@ cdef class Engine:
         cdef int i
         self._check_usable()
         self.busy = True
-        self.machine.is_counted = False
         for i in range(self.machine.cache_count):
-            self.levels[i].may_be_dirty |= may_write and not self.levels[i].ignores_writes
+            self.levels[i].may_be_dirty |= may_write and self.levels[i].writes_back
         return 0
 
     cdef int _end(self) except -1:
@@ -171,10 +186,7 @@ cdef class Engine:
         cdef uint8_t *region_of = NULL if regions is None else <uint8_t *>&regions[0]
         self._begin(kind_of != NULL)
         with nogil:
-            if size_of or kind_of or region_of:
-                feed_accesses(&self.machine, &addresses[0], size_of, kind_of, region_of, count)
-            else:
-                feed_loads(&self.machine, &addresses[0], count)
+            feed_accesses(&self.machine, &addresses[0], size_of, kind_of, region_of, count)
         self._end()
 
     def feed_records(self, const uint8_t[::1] records):
@@ -206,9 +218,9 @@ cdef class Engine:
         """The number of first touches, and of touches at each stack distance."""
         cdef Curve *curve = &self.machine.curve
         self._check_usable()
-        if not curve.stack.lines:
+        if not curve.length:
             return 0, np.zeros(0, np.uint64)
-        return curve.cold, np.array(<uint64_t[:curve.stack.lines]>curve.histogram)
+        return curve.cold, np.array(<uint64_t[:curve.length]>curve.histogram)
 
     def reset_counts(self):
         cdef int i
@@ -225,7 +237,7 @@ cdef class Engine:
         memset(self.machine.references, 0, sizeof(self.machine.references))
         curve.cold = 0
         if curve.histogram:
-            memset(curve.histogram, 0, curve.stack.lines * sizeof(uint64_t))
+            memset(curve.histogram, 0, curve.length * sizeof(uint64_t))
 
     def copy(self):
         cdef int i

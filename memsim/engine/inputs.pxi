@@ -21,16 +21,15 @@ cdef struct Machine:
     bint has_curve, counts_whole_accesses
     bint needs_sizes  # some level passes stores on, so their exact bytes matter
     int cache_count, data_shift, regions
-    uint64_t longest_access, blocks
+    uint64_t shortest_line, blocks
     bint thins
     uint64_t references[256]
     # The queue of touches.
     uint64_t addresses[BLOCK + BURST]
-    uint16_t labels[BLOCK + BURST]
+    uint16_t labels[BLOCK + 2 * LANES]
     uint32_t sizes[BLOCK]
     int64_t length
     bint has_fetches
-    bint is_counted  # whether the first level's accesses were counted as they were queued
 
 
 cdef void observe(
@@ -48,21 +47,10 @@ cdef void observe(
     if count and machine.has_curve:
         extend_curve(&machine.curve, addresses, count)
     if machine.tlb:
-        count_accesses(machine.tlb, labels, count)
-        if machine.tlb.takes_blocks:
-            run_thinned_block(machine.tlb, addresses, labels, count)
-        else:
-            for i in range(count):
-                access(machine.tlb, addresses[i], 1, labels[i] if labels else 0, LOAD)
-
-
-cdef inline void count_accesses(Level *level, const uint16_t *labels, int64_t count) noexcept nogil:
-    cdef int64_t i
-    if labels:
-        for i in range(count):
-            level.accesses[labels[i]] += 1
-    else:
-        level.accesses[0] += count
+        for i in range(count if labels else 0):
+            machine.tlb.accesses[labels[i]] += 1
+        machine.tlb.accesses[0] += 0 if labels else count
+        run_thinned_block(machine.tlb, addresses, labels, count)
 
 
 cdef inline Level *first_level(Machine *machine, int label) noexcept nogil:
@@ -76,24 +64,22 @@ cdef void touch_caches(
     cdef int label
     cdef Level *level = machine.data
     if level.takes_blocks and not (machine.has_fetches and machine.instructions != level):
-        if not machine.is_counted:
-            count_accesses(level, labels, count)
         # Dropping repeats pays only where there are many, so it is given up, and tried again now and then.
-        if machine.thins or machine.blocks % BLOCKS_BETWEEN_TRIALS == 0:
-            machine.thins = 4 * run_thinned_block(level, addresses, labels, count) > count
+        # SRRIP keeps them, since there a line's first hit counts.
+        if level.policy != SRRIP and (machine.thins or machine.blocks % BLOCKS_BETWEEN_TRIALS == 0):
+            machine.thins = 5 * run_thinned_block(level, addresses, labels, count) > 2 * count
         else:
             run_block(level, addresses, labels, count, WRITE)
         return
     for i in range(count):
         label = labels[i] if labels else 0
         level = first_level(machine, label)
-        level.accesses[label] += not machine.is_counted
+        if i + LOOKAHEAD < count:
+            preload_set(level.last, addresses[i + LOOKAHEAD])
         if machine.counts_whole_accesses:
             refer(level, addresses[i], 1, label)
-        elif label & (KINDS - 1) == WRITE:
-            access(level, addresses[i], machine.sizes[i], label, STORE)
         else:
-            access(level, addresses[i], 1, label, LOAD)
+            access(level, addresses[i], machine.sizes[i], label, <Intent>(label & (KINDS - 1) == WRITE))
 
 
 cdef int run(
@@ -132,6 +118,8 @@ cdef inline int enqueue(
         machine.labels[machine.length] = label
         machine.sizes[machine.length] = piece
         machine.has_fetches |= is_fetch
+        if to_caches and machine.data:
+            first_level(machine, label).accesses[label] += 1
         machine.length += 1
         if machine.length == BLOCK:
             drain(machine, to_caches)
@@ -140,17 +128,7 @@ cdef inline int enqueue(
     return 0
 
 
-cdef int feed_loads(Machine *machine, const uint64_t *addresses, int64_t count) except -1 nogil:
-    """One-byte reads of region 0 are touches already."""
-    cdef int64_t start = 0
-    machine.references[0] += count
-    while start < count:
-        run(machine, addresses + start, NULL, min(count - start, BLOCK), True)
-        start += BLOCK
-    return 0
-
-
-cdef int feed_accesses(
+cdef int feed_one_by_one(
     Machine *machine, const uint64_t *addresses, const uint32_t *sizes, const uint8_t *kinds,
     const uint8_t *regions, int64_t count,
 ) except -1 nogil:
@@ -178,7 +156,7 @@ cdef int feed_accesses(
         elif kind == MODIFY:
             kind = READ
         if not to_caches:
-            size = min(size, machine.longest_access)
+            size = min(size, machine.shortest_line)
             level = first_level(machine, kind)
             level.accesses[region * KINDS + kind] += 1
             refer(level, addresses[i], size, region * KINDS + kind)
@@ -187,51 +165,125 @@ cdef int feed_accesses(
     return drain(machine, to_caches)
 
 
-cdef inline int64_t enqueue_lines(
-    Machine *machine, int64_t length, uint64_t address, uint64_t lines, uint16_t label, int shift
+cdef inline bint are_touches(
+    Machine *machine, const uint64_t *addresses, const uint32_t *sizes, const uint8_t *kinds, int64_t count
+) noexcept nogil:
+    """Whether each of these accesses is a plain read, write or fetch within one line."""
+    cdef uint64_t changed_bits = 0
+    cdef uint8_t last_kind = READ
+    cdef int64_t i
+    for i in range(count if kinds else 0):
+        last_kind = max(last_kind, kinds[i])
+    for i in range(count if sizes and last_kind <= FETCH else 0):
+        changed_bits |= addresses[i] ^ (addresses[i] + sizes[i] - 1)
+    return last_kind <= FETCH and changed_bits < machine.shortest_line
+
+
+cdef int feed_touches(
+    Machine *machine, const uint64_t *addresses, const uint32_t *sizes, const uint8_t *kinds, int64_t count
 ) except -1 nogil:
-    """Queue consecutive lines in bursts, whose fixed size spares a short range any loop."""
-    cdef int64_t j
-    while True:
-        if length > BLOCK - BURST:
-            machine.length = length
-            drain(machine, True)
-            length = 0
-        for j in range(BURST):
-            machine.addresses[length + j] = address + (<uint64_t>j << shift)
-            machine.labels[length + j] = label
-        if lines <= BURST:
-            return length + lines
-        length += BURST
-        lines -= BURST
-        address += <uint64_t>BURST << shift
+    """A block of accesses that need no splitting, all of region 0."""
+    cdef uint16_t writes = 0, fetches = 0
+    cdef int64_t i
+    for i in range(count if kinds else 0):
+        machine.labels[i] = kinds[i]
+        writes += kinds[i] == WRITE
+        fetches += kinds[i] == FETCH
+    for i in range(count if machine.needs_sizes else 0):
+        machine.sizes[i] = sizes[i] if sizes else 1
+    machine.references[0] += count
+    if machine.data:
+        machine.data.accesses[<int>READ] += count - writes - fetches
+        machine.data.accesses[<int>WRITE] += writes
+        machine.instructions.accesses[<int>FETCH] += fetches
+    machine.has_fetches = fetches != 0
+    run(machine, addresses, &machine.labels[0] if writes or fetches else NULL, count, True)
+    machine.has_fetches = False
+    return 0
+
+
+cdef int feed_accesses(
+    Machine *machine, const uint64_t *addresses, const uint32_t *sizes, const uint8_t *kinds,
+    const uint8_t *regions, int64_t count,
+) except -1 nogil:
+    cdef int64_t length
+    while count:
+        length = min(count, BLOCK)
+        if not regions and are_touches(machine, addresses, sizes, kinds, length):
+            feed_touches(machine, addresses, sizes, kinds, length)
+        else:
+            feed_one_by_one(machine, addresses, sizes, kinds, regions, length)
+        count -= length
+        addresses += length
+        if sizes:
+            sizes += length
+        if kinds:
+            kinds += length
+        if regions:
+            regions += length
+    return 0
+
+
+cdef inline int64_t write_burst(
+    Machine *machine, int64_t length, uint64_t address, int label, int shift
+) except -1 nogil:
+    """Write BURST consecutive lines at the queue's end, and return where that is."""
+    if length > BLOCK - BURST:
+        machine.length = length
+        drain(machine, True)
+        length = 0
+    store_steps(machine.addresses + length, address, shift)
+    store(machine.labels + length, splat(label * 0x10001))
+    return length
+
+
+cdef inline int64_t enqueue_record(
+    Machine *machine, int64_t length, const Record *record, int label, int shift
+) except -1 nogil:
+    """Queue a record's lines in bursts, whose fixed size spares a short range any loop."""
+    cdef uint64_t first, lines, start = record.address, last = record.bytes - 1, touches = 0
+    cdef uint32_t _range
+    for _range in range(record.count):
+        first = start >> shift
+        lines = (start + min(last, ~start) >> shift) - first + 1
+        touches += lines
+        first <<= shift
+        while lines > BURST:
+            length = write_burst(machine, length, first, label, shift) + BURST
+            first += <uint64_t>BURST << shift
+            lines -= BURST
+        length = write_burst(machine, length, first, label, shift) + lines
+        start += record.stride
+    machine.data.accesses[label] += touches
+    return length
+
+
+cdef inline int64_t expand_records(
+    Machine *machine, const Record *records, int64_t count, int shift, bint needs_sizes
+) except -1 nogil:
+    cdef const Record *record = records
+    cdef int64_t length = 0
+    cdef uint64_t index
+    cdef int label
+    while record < records + count and record.region < machine.regions:
+        machine.references[record.region] += record.references
+        label = record.region * KINDS + (record.write != 0)
+        if record.bytes and needs_sizes:
+            for index in range(record.count):
+                enqueue(machine, record.address + index * record.stride, record.bytes, label, True)
+        elif record.bytes:
+            length = enqueue_record(machine, length, record, label, shift)
+        record += 1
+    if not needs_sizes:
+        machine.length = length
+    drain(machine, True)
+    return record - records
 
 
 cdef int64_t feed_records(Machine *machine, const Record *records, int64_t count) except -1 nogil:
     """Returns how many records were fed: all, unless one has an unknown region."""
-    cdef const Record *record
-    cdef uint64_t address, lines, touches
-    cdef int64_t i, length = 0
-    cdef uint32_t _repeat
-    cdef int label, shift = machine.data_shift
-    machine.is_counted = not machine.needs_sizes
-    for i in range(count):
-        record = records + i
-        if record.region >= machine.regions:
-            count = i
-            break
-        machine.references[record.region] += record.references
-        label, address, touches = record.region * KINDS + (record.write != 0), record.address, 0
-        for _repeat in range(record.count if record.bytes else 0):
-            if machine.needs_sizes:
-                enqueue(machine, address, record.bytes, label, True)
-            else:
-                lines = (last_byte(address, record.bytes) >> shift) - (address >> shift) + 1
-                length = enqueue_lines(machine, length, address >> shift << shift, lines, label, shift)
-                touches += lines
-            address += record.stride
-        machine.data.accesses[label] += touches
-    if not machine.needs_sizes:
-        machine.length = length
-    drain(machine, True)
-    return count
+    if machine.needs_sizes:
+        return expand_records(machine, records, count, machine.data_shift, True)
+    if machine.data_shift == 6:
+        return expand_records(machine, records, count, 6, False)
+    return expand_records(machine, records, count, machine.data_shift, False)

@@ -38,7 +38,7 @@ cdef inline void count_miss(Level *level, int label, uint32_t distance) noexcept
             level.totals.conflict += 1
 
 
-cdef inline void pass_store(Level *level, uint64_t address, uint64_t size, int label) noexcept nogil:
+cdef void pass_store(Level *level, uint64_t address, uint64_t size, int label) noexcept nogil:
     level.totals.bytes_out += size
     request(level.below, address, size, label, STORE)
 
@@ -48,13 +48,23 @@ cdef inline bint load_line(Level *level, uint64_t line, int label) noexcept nogi
     return request(level.below, line << level.line_shift, level.line_bytes, label, LOAD)
 
 
-cdef bint access(Level *level, uint64_t address, uint64_t size, int label, Intent intent) noexcept nogil:
+cdef inline bint access(Level *level, uint64_t address, uint64_t size, int label, Intent intent) noexcept nogil:
     """Serve a request that lies within one line."""
+    cdef uint64_t line = address >> level.line_shift
+    cdef bint stores = intent == STORE
+    if not repeats(level.recent[line & level.recent_mask], line, stores & level.writes_back):
+        return serve(level, address, size, label, intent)
+    if level.writes_through and stores:
+        pass_store(level, address, size, label)
+    return False
+
+
+cdef bint serve(Level *level, uint64_t address, uint64_t size, int label, Intent intent) noexcept nogil:
     cdef uint64_t line = address >> level.line_shift, index = set_of(level, line)
     cdef uint64_t entry, key = key_of(line >> level.tag_shift), row = row_of(level, index)
     cdef int64_t way = find_way(level, row, key)
     cdef uint32_t distance = stack_distance(&level.stack, line) if level.classifies else 0
-    cdef bint stores = intent == STORE and not level.ignores_writes
+    cdef bint stores = (intent == STORE) & (level.writes_back | level.writes_through)
     cdef bint is_use = label & (KINDS - 1) != WRITEBACK, trains = is_use, passes_on = level.writes_through
     if way < 0:
         count_miss(level, label, distance)
@@ -66,14 +76,16 @@ cdef bint access(Level *level, uint64_t address, uint64_t size, int label, Inten
         if trains:
             level.totals.useful_prefetches += 1
             entry ^= PREFETCHED
-        note_hit(level, index, way, entry | (stores & (not passes_on)))
-    elif stores and not level.allocates:
+        entry |= stores & level.writes_back
+        note_hit(level, index, way, entry)
+        set_recent(level, line, recent_note(line, entry & DIRTY))
+    elif not level.allocates and stores:
         passes_on = True
     else:
         # Only the write-back of a whole line needs nothing from below.
         if is_use or size < level.line_bytes or intent == LOAD:
             key |= load_line(level, line, label)
-        install(level, index, key | (stores & (not passes_on)), label)
+        install(level, line, index, key | (stores & level.writes_back), label)
     if passes_on and stores:
         pass_store(level, address, size, label)
     if level.prefetcher != NO_PREFETCH and trains:
@@ -97,13 +109,18 @@ cdef bint access_victims(
     elif intent == STORE:
         pass_store(level, address, size, label)
     else:
-        install(level, index, key_of(line >> level.tag_shift) | (intent == SPILL_DIRTY), label)
+        install(level, line, index, key_of(line >> level.tag_shift) | (intent == SPILL_DIRTY), label)
     return False
 
 
-cdef inline void install(Level *level, uint64_t index, uint64_t entry, int label) noexcept nogil:
+cdef inline void install(Level *level, uint64_t line, uint64_t index, uint64_t entry, int label) noexcept nogil:
     cdef uint64_t address, old = replace_entry(level, index, entry)
     cdef bint dirty = old & DIRTY, spills = level.below != NULL and level.below.inclusion == VICTIM
+    # A first hit promotes an SRRIP line, uses a prefetched one, and takes a victim away.
+    if level.policy == SRRIP or entry & PREFETCHED or level.inclusion == VICTIM:
+        set_recent(level, line, 0)
+    else:
+        set_recent(level, line, recent_note(line, entry & DIRTY))
     if not old:
         return
     level.totals.evictions += 1
@@ -132,6 +149,7 @@ cdef bint invalidate_line(Level *level, uint64_t line) noexcept nogil:
         return False
     entry = entry_at(level, row + way)
     remove_entry(level, row, way)
+    set_recent(level, line, 0)
     level.totals.invalidations += 1
     level.totals.wasted_prefetches += entry & PREFETCHED != 0
     return entry & DIRTY
@@ -179,10 +197,17 @@ cdef void run_prefetcher(Level *level, uint64_t line, int label) noexcept nogil:
         if find_way(level, row_of(level, index), key) < 0:
             level.totals.prefetches += 1
             key |= load_line(level, line, label)
-            install(level, index, key | PREFETCHED, label)
+            install(level, line, index, key | PREFETCHED, label)
 
 
-cdef void refer(Level *level, uint64_t address, uint64_t size, int label) noexcept nogil:
+cdef inline void refer(Level *level, uint64_t address, uint64_t size, int label) noexcept nogil:
+    cdef uint64_t line = address >> level.line_shift
+    cdef bint spans_lines = (address + size - 1) >> level.line_shift != line
+    if spans_lines or not repeats(level.recent[line & level.recent_mask], line, 0):
+        serve_whole(level, address, size, label)
+
+
+cdef void serve_whole(Level *level, uint64_t address, uint64_t size, int label) noexcept nogil:
     """Cachegrind's rules: an access counts once at a level, and goes on whole if any of its lines misses."""
     cdef uint64_t line, index, key, last
     cdef uint32_t distance = 0
@@ -198,12 +223,13 @@ cdef void refer(Level *level, uint64_t address, uint64_t size, int label) noexce
                 distance = stack_distance(&level.stack, line)
             if way >= 0:
                 note_hit(level, index, way, key)
+                set_recent(level, line, recent_note(line, 0))
             else:
                 if not missed:
                     count_miss(level, label, distance)
                 missed = True
                 level.totals.bytes_in += level.line_bytes
-                install(level, index, key, label)
+                install(level, line, index, key, label)
             if line == last:
                 break
             line += 1
@@ -220,6 +246,7 @@ cdef void maintain_line(Level *level, uint64_t line, int label) noexcept nogil:
         invalidate_line(level, line)
     elif way >= 0 and level.low[row + way] & DIRTY:
         level.low[row + way] ^= DIRTY
+        set_recent(level, line, 0)
         level.totals.writebacks += 1
         pass_store(level, line << level.line_shift, level.line_bytes, relabel(label, WRITEBACK))
 

@@ -14,7 +14,7 @@ cdef enum:
 
 cdef enum:
     MAX_LABELS = 256 * KINDS
-    MAX_MASKED_WAYS = 64  # a set's matches fit one 64-bit mask
+    RECENT_SLOTS = 256
     STREAMS = 16
 
 # These follow the order of the choices in memsim.geometry.
@@ -37,7 +37,9 @@ cdef struct Level:
     uint32_t *high
     uint64_t *ranks  # two words a set, for tree-PLRU and SRRIP
     void *memory
+    size_t memory_bytes
     Level *below
+    Level *last
     Level *above  # the hierarchy's first level; those above this one lie between the two
     uint64_t sets, reciprocal, line_bytes, seed, draws
     int64_t ways, vectors
@@ -47,9 +49,14 @@ cdef struct Level:
     Inclusion inclusion
     Prefetcher prefetcher
     int prefetch_degree
-    bint ignores_writes, writes_through, allocates, classifies
-    bint takes_blocks  # whether nothing below reaches back into this plain LRU level
-    bint may_be_dirty
+    bint writes_back, writes_through  # neither in a TLB or under Cachegrind's rules
+    bint allocates, classifies
+    bint takes_blocks  # see blocks.pxi; needs that nothing below reaches back into this level
+    bint may_be_dirty, expects_misses, has_recent
+    # Lines that another touch would leave as they are, with their sets: see `repeats`. Lines that share a set
+    # share a slot.
+    uint64_t recent_mask
+    uint64_t recent[RECENT_SLOTS]
     uint64_t tree_paths[MAX_MASKED_WAYS]
     uint64_t tree_turns[MAX_MASKED_WAYS]
     uint64_t stream_pages[STREAMS]
@@ -94,6 +101,10 @@ cdef inline uint64_t row_of(Level *level, uint64_t index) noexcept nogil:
     return index * level.vectors * LANES
 
 
+cdef inline void preload_set(Level *level, uint64_t address) noexcept nogil:
+    preload(level.low + row_of(level, set_of(level, address >> level.line_shift)))
+
+
 cdef inline uint64_t entry_at(Level *level, uint64_t place) noexcept nogil:
     return level.low[place] | (<uint64_t>level.high[place] << 32 if level.wide else 0)
 
@@ -104,6 +115,25 @@ cdef inline void put_entry(Level *level, uint64_t place, uint64_t entry) noexcep
         level.high[place] = entry >> 32
 
 
+cdef inline uint64_t recent_note(uint64_t line, uint64_t is_dirty) noexcept nogil:
+    return 2 * line + 2 + is_dirty
+
+
+cdef inline bint repeats(uint64_t note, uint64_t line, uint64_t dirties) noexcept nogil:
+    """Whether a touch changes nothing: it is of the noted line, which is dirty already if need be."""
+    return (note ^ recent_note(line, 1)) & (dirties - 2) == 0
+
+
+cdef inline void set_recent(Level *level, uint64_t line, uint64_t note) noexcept nogil:
+    if not level.classifies:
+        level.recent[line & level.recent_mask] = note
+        level.has_recent = True
+
+
+cdef inline words same_tag(words a, words b, uint32_t ignored) noexcept nogil:
+    return equal((a ^ b) & splat(~ignored), splat(0)) if ignored else equal(a, b)
+
+
 cdef inline uint64_t matching_ways(
     const uint32_t *row, uint32_t word, uint32_t ignored, int64_t vectors
 ) noexcept nogil:
@@ -111,20 +141,19 @@ cdef inline uint64_t matching_ways(
     cdef uint64_t ways = 0
     cdef int64_t v
     for v in range(vectors):
-        ways |= lane_bits(equal(load(row + v * LANES) | splat(ignored), splat(word | ignored))) << v * LANES
+        ways |= lane_bits(same_tag(load(row + v * LANES), splat(word), ignored)) << v * LANES
     return ways
 
 
 cdef inline void push_front(uint32_t *row, int64_t way, uint32_t word, int64_t vectors) noexcept nogil:
     """Drop `way`, move the ways before it back by one, and put `word` first, without a branch."""
-    cdef words current, rotated, carried = splat(word)
+    cdef words current, rotated, moved, carried = splat(word)
     cdef int64_t v
     for v in range(vectors):
         current = load(row + v * LANES)
         rotated = rotate(current)
-        store(
-            row + v * LANES, select(first_lanes(way + 1 - v * LANES), with_first(carried, rotated), current)
-        )
+        moved = load(&LEADING[way + 1][v * LANES])
+        store(row + v * LANES, select(moved, with_first(carried, rotated), current))
         carried = rotated
 
 
@@ -136,6 +165,9 @@ cdef inline int64_t find_way(Level *level, uint64_t row, uint64_t key) noexcept 
         level.wide = True
     if level.vectors == 1 and not level.wide:
         ways = matching_ways(level.low + row, key, FLAGS, 1)
+        return lowest_bit(ways) if ways else -1
+    if level.vectors == 2 and not level.wide:
+        ways = matching_ways(level.low + row, key, FLAGS, 2)
         return lowest_bit(ways) if ways else -1
     while done < level.vectors:
         vectors = min(level.vectors - done, MAX_MASKED_WAYS // LANES)
@@ -151,6 +183,8 @@ cdef inline int64_t find_way(Level *level, uint64_t row, uint64_t key) noexcept 
 cdef inline void push_plane(Level *level, uint32_t *row, int64_t way, uint32_t word) noexcept nogil:
     if level.vectors == 1:
         push_front(row, way, word, 1)
+    elif level.vectors == 2:
+        push_front(row, way, word, 2)
     elif level.ways <= MAX_MASKED_WAYS:
         push_front(row, way, word, level.vectors)
     else:

@@ -1,6 +1,9 @@
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, UINT32_MAX, UINT64_MAX
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset
+from posix.mman cimport (
+    MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, madvise, mmap, munmap
+)
 
 cdef extern from *:
     """
@@ -9,21 +12,25 @@ cdef extern from *:
     #define CYTHON_INLINE inline __attribute__((always_inline))
     """
 
-# Cython takes `words` for a number, so that & | + - pass through to the C compiler's vector operators.
+# Cython takes `words` for a number, so that & | ^ + - * pass through to the C compiler's vector operators.
 cdef extern from "cachefit_vector.h" nogil:
     ctypedef unsigned int words "cf_words"
     enum: LANES "CF_WORD_LANES"
 
-    words load "cf_load_words"(const uint32_t *source)
-    void store "cf_store_words"(uint32_t *target, words value)
+    words load "cf_load_words"(const void *source)
+    void store "cf_store_words"(void *target, words value)
     words splat "cf_splat_word"(uint32_t value)
     words equal "cf_equal_words"(words a, words b)
-    words first_lanes "cf_first_words"(int64_t count)
+    words permute "cf_permute_words"(words value, words lanes)
+    uint32_t first_word "cf_first_word"(words value)
     words select "cf_select_words"(words mask, words chosen, words other)
     words rotate "cf_rotate_words"(words value)
     words with_first "cf_with_first_word"(words front, words rest)
     uint64_t lane_bits "cf_word_bits"(words mask)
+    words shifted_words "cf_shifted_words"(const uint64_t *source, int shift)
+    void store_steps "cf_store_eight_steps"(uint64_t *target, uint64_t start, int step_shift)
     uint64_t high_product "cf_high_product"(uint64_t a, uint64_t b)
+    bint unlikely(bint condition)
     int lowest_bit "__builtin_ctzll"(uint64_t bits)
     int count_bits "__builtin_popcountll"(uint64_t bits)
     void preload "__builtin_prefetch"(const void *address)
@@ -34,6 +41,28 @@ cdef extern from *:
 
 cdef enum:
     BLOCK = 512  # accesses handled together: their scratch arrays stay in the first-level cache
+    HUGE_PAGE = 2 << 20
+    MAX_MASKED_WAYS = 64  # a set's matches fit one 64-bit mask
+
+# Row n has its first n words set.
+cdef uint32_t LEADING[MAX_MASKED_WAYS + 1][MAX_MASKED_WAYS]
+# For a mask of lanes, the permutation that brings the lowest of them to the front.
+cdef words TO_FRONT[1 << LANES]
+
+
+cdef void fill_tables() noexcept:
+    cdef uint32_t lanes[LANES]
+    cdef int row, lane
+    for row in range(MAX_MASKED_WAYS + 1):
+        for lane in range(MAX_MASKED_WAYS):
+            LEADING[row][lane] = UINT32_MAX if lane < row else 0
+    for row in range(1, 1 << LANES):
+        for lane in range(LANES):
+            lanes[lane] = lowest_bit(row) if lane == 0 else lane - (lane <= lowest_bit(row))
+        TO_FRONT[row] = load(lanes)
+
+
+fill_tables()
 
 
 cdef inline uint64_t mix(uint64_t value) noexcept nogil:

@@ -1,0 +1,103 @@
+import gzip
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import memsim
+from valgrind import cachegrind, geometry
+
+TINY = Path(__file__).parent / "samples" / "v3.19-lackey-tiny.trace"
+TINY_OPTIONS = ["--I1", "256,2,64", "--D1", "512,2,64", "--LL", "2K,4,64"]
+# What Cachegrind 3.19 counted for the program that left the trace.
+TINY_EVENTS = {"Ir": 1347, "I1mr": 3, "ILmr": 3, "Dr": 236, "D1mr": 69, "DLmr": 44}
+TINY_EVENTS |= {"Dw": 189, "D1mw": 25, "DLmw": 18}
+PROGRAM = """
+#include <string.h>
+static char bytes[1 << 16];
+int main(void) {
+    for (int i = 0; i < 3000; i++) {
+        long value;
+        memcpy(&value, bytes + i * 61 % 65000, sizeof value);
+        memcpy(bytes + i * 127 % 65000, &value, sizeof value);
+        bytes[i * 509 % 65536] += i;
+    }
+    return 0;
+}
+"""
+
+needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="Valgrind is not installed")
+
+
+def test_a_recorded_trace_gives_cachegrinds_counters(variant):
+    levels = memsim.host().for_cachegrind((256, 2, 64), (512, 2, 64), (2048, 4, 64))
+    assert memsim.simulate_trace([levels], TINY)[0].events == TINY_EVENTS
+
+
+def test_a_compressed_trace_from_a_pipe(cachefit_command, tmp_path):
+    (tmp_path / "trace.gz").write_bytes(gzip.compress(TINY.read_bytes()))
+    with subprocess.Popen(["cat", tmp_path / "trace.gz"], stdout=subprocess.PIPE) as source:
+        done = cachefit_command("sim", "-", *TINY_OPTIONS, "--json", stdin=source.stdout)
+    assert json.loads(done.stdout)["events"] == TINY_EVENTS
+
+
+@needs_valgrind
+@pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
+def test_a_live_command_gives_cachegrinds_counters(cachefit_command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run(["cc", "-O1", "-x", "c", "-", "-o", "program"], input=PROGRAM, text=True, check=True)
+    shapes = {"I1": (2048, 2, 64), "D1": (3072, 3, 32), "LL": (16384, 4, 128)}
+    expected = cachegrind.run(
+        ["./program"], geometry.Geometry(*(geometry.Cache(*s) for s in shapes.values())), stdout=2
+    )
+    options = [f"--{name}={size},{ways},{line}" for name, (size, ways, line) in shapes.items()]
+    assert (
+        json.loads(cachefit_command("sim", *options, "--json", "--", "./program").stdout)["events"]
+        == expected.events
+    )
+
+
+@needs_valgrind
+def test_a_failed_command_gives_no_numbers(cachefit_command):
+    done = cachefit_command("sim", "--", "false", status=1)
+    assert (done.stdout, "false" in done.stderr) == ("", True)
+
+
+def test_several_hierarchies_with_every_explanation(cachefit_command, tmp_path):
+    options = ["--cache", "zen4", "--cache", "westmere", "--set", "L1D.size=512", "--classes", "--data-only"]
+    options += ["--region", "<stack>=1ffe000000-2000000000", "--flush", "--curve"]
+    zen4, westmere = json.loads(cachefit_command("sim", TINY, *options, "--json").stdout)["runs"]
+    assert (zen4["hierarchy"]["name"], westmere["hierarchy"]["name"]) == ("zen4", "westmere")
+    first = zen4["levels"]["L1D"]
+    assert {"bytes": 512, "misses": first["misses"]} in zen4["curve"]
+    assert (
+        sum(first["classes"].values())
+        == first["misses"]
+        == sum(r["misses"] for r in first["regions"].values())
+    )
+    assert zen4["levels"]["L1I"]["accesses"] == 0 < zen4["levels"]["L3"]["bytes_out"]
+    text = cachefit_command("sim", TINY, *options, "--plot", "curve.svg").stdout
+    assert all(
+        part in text for part in ("westmere: L1I", "Assumed:", "conflict", "<stack>", "fully associative")
+    )
+    assert "<svg" in (tmp_path / "curve.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.trace"], "missing.trace"),
+        ([TINY, TINY], "one trace, or a command"),
+        ([TINY, "--format", "din"], "line 7: a din record"),
+        ([TINY, "--cache", "zen9"], "no cache preset 'zen9'"),
+        ([TINY, "--LL", "1000,8,64"], "LL: 1000 bytes is not a whole number of sets"),
+        ([TINY, "--region", "heap"], "NAME=START-STOP"),
+        ([TINY, "--plot", "nowhere/curve.png"], "no folder nowhere"),
+    ],
+)
+def test_bad_usage_is_one_line_and_status_2(arguments, message, cachefit_command):
+    done = cachefit_command("sim", *arguments, status=2)
+    assert message in done.stderr
+    assert done.stderr.count("\n") == 1
