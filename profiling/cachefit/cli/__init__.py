@@ -5,9 +5,7 @@ import sys
 import typer
 
 from cachefit.cli import compare, doctor, profile, show, sim, study, train, tune
-
-BAD_INPUT = (ValueError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
-FAILED_RUN = (RuntimeError, OSError, MemoryError, ArithmeticError)
+from cachefit.errors import BAD_INPUT, FAILED_RUN
 
 app = typer.Typer(
     help="Predict and measure the cache misses and run time of sliding-window SGD, and tune its window.",
