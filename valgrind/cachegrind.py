@@ -12,6 +12,7 @@ from valgrind.geometry import Geometry
 from valgrind.profiles import Counts, Profile, add_counts, read_profile
 
 EVENTS = ("Ir", "I1mr", "ILmr", "Dr", "D1mr", "DLmr", "Dw", "D1mw", "DLmw")
+UNKNOWN_INSTRUCTION = "; Valgrind lacks AVX-512 and SVE, so build without -march=native"
 # The banner, the remarks on the detected caches and the closing table say nothing about a failure.
 ROUTINE_LOG_LINE = re.compile(
     r"(==|--)\d+\1 ?($|Cachegrind, |Copyright |Using Valgrind|Command: |Parent PID: |warning: .*(cache|LL)"
@@ -78,7 +79,9 @@ def run(
     try:
         stderr = processes.run([*cachegrind, *operand], name=name, scratch=scratch, **options)
     except processes.ProcessError as error:
-        raise processes.ProcessError(error.summary, _with_log(error.stderr, scratch)) from None
+        stderr = _with_log(error.stderr, scratch)
+        remedy = UNKNOWN_INSTRUCTION if "unhandled instruction" in stderr else ""
+        raise processes.ProcessError(error.summary + remedy, stderr) from None
     return _collect(scratch, name, _with_log(stderr, scratch))
 
 

@@ -1,8 +1,10 @@
 """Reads the profiles that Cachegrind and Callgrind write."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import add
 from pathlib import Path
 
@@ -66,7 +68,9 @@ class _Parser:
         self.events: list[str] = []
         self.caches: dict[str, Cache] = {}
         self.names: dict[str, str] = {}
-        self.costs: dict[str, list[int]] = {}
+        self.costs: defaultdict[str, list[list[int]]] = defaultdict(list)
+        # Most lines of a profile repeat the counts of an earlier one.
+        self.counts = lru_cache(1 << 16)(self.parse_counts)
         self.function: str | None = None
         self.positions = 1
         self.after_call = False
@@ -96,17 +100,20 @@ class _Parser:
         elif self.function is None:
             raise ValueError("counts come before any fn= line")
         else:
-            counts = self.counts(line.split()[self.positions :])
-            own = self.costs.get(self.function)
-            self.costs[self.function] = list(map(add, own, counts)) if own else counts
+            fields = line.split(None, self.positions)
+            if len(fields) > self.positions:
+                self.costs[self.function].append(self.counts(fields[-1]))
 
-    def counts(self, fields: list[str]) -> list[int]:
+    def parse_counts(self, text: str) -> list[int]:
+        fields = text.split()
         if len(fields) > len(self.events):
             raise ValueError(f"{len(fields)} counts for {len(self.events)} events")
         try:
             counts = list(map(int, fields))
         except ValueError:
             counts = list(map(_rare_count, fields))
+        if max(map(abs, counts), default=0) >= MAX_COUNT:
+            raise ValueError("a count is out of range")
         return counts + [0] * (len(self.events) - len(counts))
 
     def set_position(self, key: str, value: str) -> None:
@@ -142,8 +149,8 @@ class _Parser:
             self.caches[name.replace("L2", "LL")] = Cache(int(size), int(ways or 1), int(line))
         elif key == "events":
             self.set_events(value.split())
-        elif key == self.closing:
-            counts = self.counts(value.split())
+        elif key == self.closing and self.events:
+            counts = self.counts(value)
             self.stated = list(map(add, self.stated, counts)) if self.stated else counts
 
     def set_events(self, events: list[str]) -> None:
@@ -158,12 +165,11 @@ class _Parser:
             raise ValueError("there is no events: line, so the profile is cut short")
         if self.closing and self.stated is None:
             raise ValueError(f"there is no closing {self.closing}: line, so the profile is cut short")
-        if any(abs(count) >= MAX_COUNT for own in self.costs.values() for count in own):
-            raise ValueError("a count is out of range")
         profile = self.profile
         profile.command = "\n".join(self.command_lines).strip() or None
         profile.functions = {
-            name: dict(zip(self.events, own, strict=True)) for name, own in self.costs.items()
+            name: dict(zip(self.events, map(sum, zip(*rows, strict=True)), strict=True))
+            for name, rows in self.costs.items()
         }
         profile.events = add_counts(profile.functions.values(), self.events)
         for (event, total), stated in zip(profile.events.items(), self.stated or [], strict=False):

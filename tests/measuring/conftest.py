@@ -7,7 +7,7 @@ import pytest
 import swsgd
 from cachefit.measure import perf
 
-# Usage: walk LINES [fork|crash|hang]. Reads one byte of each of so many fresh lines, in `walk`.
+# Usage: walk LINES [fork|crash|hang|avx512]. Reads one byte of each of so many fresh lines, in `walk`.
 WALK = r"""
 #include <signal.h>
 #include <stdio.h>
@@ -27,6 +27,9 @@ int main(int argc, char **argv) {
     if (then == 'f' && fork()) wait(0);
     if (then == 'c') { fputs("about to crash\n", stderr); raise(SIGSEGV); }
     if (then == 'h') pause();
+#ifdef __x86_64__
+    if (then == 'a') __asm__("vpxord %zmm0, %zmm0, %zmm0");
+#endif
     return sum;
 }
 """

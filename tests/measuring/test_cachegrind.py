@@ -1,4 +1,5 @@
 import dataclasses
+import platform
 import tempfile
 
 import pytest
@@ -66,6 +67,11 @@ class TestCommands:
     def test_a_crash_is_an_error_with_the_real_stderr(self, walk):
         with pytest.raises(RuntimeError, match=r"(?s)signal 11.*about to crash.*SIGSEGV"):
             cachegrind.measure_command([walk, "10", "crash"], GEOMETRY)
+
+    @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 instruction")
+    def test_an_instruction_that_valgrind_lacks_gets_the_remedy(self, walk):
+        with pytest.raises(RuntimeError, match="build without -march=native"):
+            cachegrind.measure_command([walk, "10", "avx512"], GEOMETRY)
 
     def test_a_hang_is_an_error(self, walk):
         with pytest.raises(RuntimeError, match="did not finish within"):
