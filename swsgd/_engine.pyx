@@ -3,7 +3,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport sqrt
+from libc.float cimport FLT_MAX
+from libc.math cimport fabsf, sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t, uint64_t
 
 from swsgd cimport _tiles as t
@@ -52,6 +53,24 @@ def sweep(buffer, Py_ssize_t size, bint write):
             else:
                 total ^= first[line * t.LINE]
     return total
+
+
+def first_row_not_finite(buffer, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t stride_bytes, bint doubles):
+    """The first row with a value that is not finite as a float32, or None."""
+    cdef const char *first = address_of(buffer)
+    cdef Py_ssize_t row = 0, column
+    cdef int finite = True
+    with nogil:
+        while finite and row < rows:
+            if doubles:
+                for column in range(columns):
+                    finite &= fabsf(<float>(<const double *>first)[column]) <= FLT_MAX
+            else:
+                for column in range(columns):
+                    finite &= fabsf((<const float *>first)[column]) <= FLT_MAX
+            first += stride_bytes
+            row += 1
+    return None if finite else row - 1
 
 
 def epoch_order(uint64_t seed, int64_t epoch, uint32_t rows):
@@ -168,7 +187,10 @@ cdef class Engine:
                 pass_batch(&self.nest, load)
                 count -= 1
 
-    def predict(self, outputs):
+    def predict(self, problem, outputs):
+        """Forgets the problem afterwards, so that an idle engine keeps nobody's data alive."""
+        self.read_from(problem, False)
+        self.problem = None
         cdef float *target = <float *>address_of(outputs)
         cdef Py_ssize_t width = self.nest.layers[self.nest.layer_count - 1].outputs
         cdef Py_ssize_t done = 0, rows = self.nest.source.rows, stop, count

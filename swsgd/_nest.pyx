@@ -337,14 +337,15 @@ cdef void begin_step(Nest *nest) noexcept nogil:
 
 
 cdef Block next_block(Nest *nest) noexcept nogil:
-    """Loads what is new in the step's next block. Odd steps walk backwards, from the rows used last."""
+    """Loads what is new in the step's next block. It starts from the rows used last: backwards in odd
+    steps, and in every step on sparse rows, whose update walks forwards."""
     cdef Step *step = &nest.step
     cdef Py_ssize_t rows = min(step.block_rows, step.rows - step.done), slot
     if nest.ring.capacity < step.rows:  # no window: every block passes through the same slots
         slot = 0
         load_run(nest, step.done, 0, rows)
     else:
-        if nest.position.steps & 1:
+        if nest.position.steps & 1 or nest.ring.form == t.SPARSE:
             slot = wrapped(nest, step.first_slot + step.rows - step.done - 1)
             rows = min(rows, slot + 1)
             slot -= rows - 1

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from swsgd._engine import first_row_not_finite
 from swsgd.problem import ELEMENT_BYTES, Problem
 from swsgd.settings import MAX_ROWS, MAX_WIDTH, check_whole
 
 DENSITY_SAMPLE = 256
-SCAN_ELEMENTS = 1 << 17
+ELEMENTS = {np.dtype(name): name for name in ELEMENT_BYTES}
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -51,9 +52,10 @@ def describe_rows(X: Any, scale: float, form: str | None, check: bool) -> Proble
         )
     else:
         X = _readable(X)
-        density = float(np.mean(X[:: -(-rows // DENSITY_SAMPLE)] != 0))
+        sample = X[:: max(8 if rows > 32 else 1, -(-rows // DENSITY_SAMPLE))]
+        density = int(np.count_nonzero(sample != 0)) / sample.size
         problem = Problem(
-            rows, features, X.dtype.name, float(scale), X.strides[0], density, 0, form, {"dense": X}
+            rows, features, ELEMENTS[X.dtype], float(scale), X.strides[0], density, 0, form, {"dense": X}
         )
     if check:
         check_finite(problem)
@@ -106,19 +108,16 @@ def row_numbers(indices: ArrayLike, rows: int) -> NDArray[np.int64]:
 
 def check_finite(problem: Problem) -> None:
     values = problem.arrays["entries" if problem.sparse else "dense"]
-    if not isinstance(values, np.ndarray) or values.dtype == np.uint8:
+    if problem.element == "uint8" or not isinstance(values, np.ndarray):
         return
-    step = SCAN_ELEMENTS if problem.sparse else -(-SCAN_ELEMENTS // problem.features)
-    for first in range(0, len(values), step):
-        chunk = values[first : first + step]
-        if not (chunk.max() <= LARGEST and chunk.min() >= -LARGEST):
-            at = int(np.argmin(np.abs(chunk) <= LARGEST))
-            if problem.sparse:
-                row, column = _sparse_place(problem.arrays, first + at)
-            else:
-                row, column = divmod(first * problem.features + at, problem.features)
-            fault = "NaN" if np.isnan(chunk.flat[at]) else "infinity or too large for float32"
-            raise ValueError(f"X[{row}, {column}] is {fault}; features must be finite")
+    rows, columns = (1, len(values)) if problem.sparse else values.shape
+    row = first_row_not_finite(values.data, rows, columns, problem.stride_bytes, problem.element == "float64")
+    if row is not None:
+        values = np.atleast_2d(values)[row]
+        column = int(np.argmin(np.abs(values) <= LARGEST))
+        fault = "NaN" if np.isnan(values[column]) else "infinity or too large for float32"
+        row, column = _sparse_place(problem.arrays, column) if problem.sparse else (row, column)
+        raise ValueError(f"X[{row}, {column}] is {fault}; features must be finite")
 
 
 def _numbers(values: Any, name: str) -> NDArray[Any]:
@@ -137,7 +136,7 @@ def _readable(X: NDArray[Any]) -> NDArray[Any]:
     """X itself if the kernels can read it. A row of a column-ordered array would cost a miss a feature."""
     X = X.view(np.uint8) if X.dtype == bool else X
     in_rows = X.strides[1] == X.itemsize and X.strides[0] >= X.shape[1] * X.itemsize
-    if X.dtype.name in ELEMENT_BYTES and X.dtype.isnative and X.flags.aligned and in_rows:
+    if X.dtype in ELEMENTS and X.flags.aligned and in_rows:
         return X
     X = _plain(X, np.uint8 if X.dtype == np.uint8 else np.float32)
     return X.reshape(-1).reshape(X.shape)  # NumPy keeps any stride for an axis of length one

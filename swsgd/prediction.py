@@ -1,14 +1,15 @@
 """The forward pass alone: outputs and losses at fixed weights."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from swsgd._engine import Engine, address
-from swsgd.layout import BLOCK_ROWS, Model, Workspace
+from swsgd._engine import Engine
+from swsgd.layout import BLOCK_ROWS, Model, Workspace, choose_form
 from swsgd.memory import allocate
 from swsgd.parameters import Floats, write_parameters
 from swsgd.problem import Problem
@@ -16,6 +17,31 @@ from swsgd.variants import choose_variant, load_kernels
 
 SCORED_OUTPUTS = 1 << 18  # at a time, so that scoring needs little memory
 TARGET_ARRAYS = ("labels", "targets", "target_starts", "target_columns", "target_entries")
+
+
+class ForwardPass:
+    """Runs rows through laid-out weights. Each call borrows a workspace, so threads may share it."""
+
+    def __init__(self, model: Model, parameters: memoryview, variant: str) -> None:
+        self._model, self._parameters, self._kernels = model, parameters, load_kernels(variant)
+        self._idle: defaultdict[tuple[str, int], list[Engine]] = defaultdict(list)
+
+    def outputs(self, problem: Problem) -> Floats:
+        if problem.outputs:
+            arrays = {name: array for name, array in problem.arrays.items() if name not in TARGET_ARRAYS}
+            problem = replace(problem, outputs=0, arrays=arrays)
+        longest_row = 1 << problem.longest_row.bit_length()
+        idle = self._idle[choose_form(problem, self._model, copy_rows=False), longest_row]
+        try:
+            engine = idle.pop()
+        except IndexError:
+            plan = Workspace(self._model, problem, BLOCK_ROWS, 0, training=False, longest_row=longest_row)
+            scratch = allocate(4 * plan.floats, huge_bytes=0)
+            engine = Engine(self._kernels, self._model, self._parameters, plan, scratch, None)
+        outputs = np.empty((problem.rows, self._model.layers[-1].outputs), np.float32)
+        engine.predict(problem, outputs.data)
+        idle.append(engine)
+        return outputs
 
 
 class Predictor:
@@ -27,7 +53,7 @@ class Predictor:
         self.variant = choose_variant(variant)
         self._weights = (coefs, intercepts)
         self._widths = (np.shape(coefs[0])[0], *(np.shape(matrix)[-1] for matrix in coefs))
-        self._laid_out: dict[bool, tuple[Model, memoryview]] = {}
+        self._laid_out: dict[bool, ForwardPass] = {}
 
     def predict(self, X: Any, scale: float = 1.0, check: bool = True) -> Floats:
         """Logits or predicted targets, a row for each of X's."""
@@ -38,29 +64,16 @@ class Predictor:
             model = Model(self._widths, problem.sparse, load_kernels(self.variant).VECTOR_LANES)
             parameters = allocate(4 * model.floats)
             write_parameters(model, parameters, [self._weights])
-            self._laid_out[problem.sparse] = (model, parameters)
-        return outputs_of(*self._laid_out[problem.sparse], problem, self.variant)
+            self._laid_out[problem.sparse] = ForwardPass(model, parameters, self.variant)
+        return self._laid_out[problem.sparse].outputs(problem)
 
 
-def outputs_of(model: Model, parameters: memoryview, problem: Problem, variant: str) -> Floats:
-    arrays = {name: array for name, array in problem.arrays.items() if name not in TARGET_ARRAYS}
-    problem = replace(problem, outputs=0, arrays=arrays)
-    plan = Workspace(model, problem, min(problem.rows, BLOCK_ROWS), 0, training=False)
-    # From the heap: mapping fresh pages would take longer than predicting a few rows.
-    scratch = np.zeros(4 * plan.floats + 64, np.uint8).data
-    engine = Engine(load_kernels(variant), model, parameters, plan, scratch[-address(scratch) % 64 :], None)
-    engine.read_from(problem, False)
-    outputs = np.empty((problem.rows, model.layers[-1].outputs), np.float32)
-    engine.predict(outputs.data)
-    return outputs
-
-
-def mean_loss(outputs_for: Callable[[Problem], Floats], problem: Problem) -> float:
+def mean_loss(forward: ForwardPass, problem: Problem) -> float:
     total, observed = 0.0, 0
     step = -(-SCORED_OUTPUTS // problem.outputs)
     for first in range(0, problem.rows, step):
         part = problem.take(np.arange(first, min(first + step, problem.rows)))
-        losses = _losses(outputs_for(part), part.arrays)
+        losses = _losses(forward.outputs(part), part.arrays)
         total += float(losses.sum(dtype=np.float64))
         observed += losses.size
     return total / observed if observed else float("nan")

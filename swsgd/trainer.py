@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from swsgd.parameters import Floats
+    from swsgd.prediction import ForwardPass
 
 
 class Trainer(Run):
@@ -62,16 +63,13 @@ class Trainer(Run):
 
     def outputs(self, problem: Problem) -> Floats:
         """Logits or predicted targets for these rows, at the current weights."""
-        from swsgd.prediction import outputs_of
-
-        self._check_alike(problem)
-        return outputs_of(self.model, self.arena, problem, self.variant)
+        return self._forward_pass(problem).outputs(problem)
 
     def loss(self, problem: Problem) -> float:
         """Mean cross-entropy, or mean squared error over the observed entries (NaN if there is none)."""
         from swsgd.prediction import mean_loss
 
-        return mean_loss(self.outputs, problem)
+        return mean_loss(self._forward_pass(problem), problem)
 
     def weights(self) -> tuple[list[Floats], list[Floats]]:
         """Copies of the weight matrices (inputs by outputs) and of the biases."""
@@ -99,6 +97,12 @@ class Trainer(Run):
         if window and window.longest_row > self.plan.longest_row:
             self._lay_out(self.problem, window.longest_row)
         restore_snapshot(self, state, window)
+
+    def _forward_pass(self, problem: Problem) -> ForwardPass:
+        from swsgd.prediction import ForwardPass
+
+        self._check_alike(problem)
+        return ForwardPass(self.model, self.arena, self.variant)
 
     def _check_alike(self, problem: Problem) -> None:
         for name in ("features", "task", "outputs", "sparse"):
