@@ -96,7 +96,9 @@ def test_a_slowdown_is_a_regression_with_an_interval():
     assert entry.change == pytest.approx(0.3)
     assert 0.2 < entry.interval[0] < 0.3 < entry.interval[1] < 0.4
     assert comparison.passed is False
-    assert comparison.finding.startswith("Regression above 10% against report 1: time +30.0% at window")
+    assert comparison.finding.startswith(
+        "3 regressions above 10% against report 1, in report 2; the largest is time +30"
+    )
 
 
 def test_a_machine_that_drifted_is_not_a_regression():
@@ -244,7 +246,7 @@ def test_profiles_are_compared_in_total_and_by_function(tmp_path):
     for name, misses in (("old", 1000), ("new", 2000)):
         (tmp_path / name).write_text(PROFILE.format(folder=name, misses=misses, total=misses + 500))
     comparison = compare(tmp_path / "old", tmp_path / "new", fail_above=10)
-    assert comparison.finding == "Regression above 10% against old: LL misses +50.0% in new."
+    assert comparison.finding == "Regression above 10% against old: LL misses +50.0%."
     assert [(each.function, each.values) for each in comparison.functions] == [("multiply", [1000, 2000])]
     assert "multiply" in comparison_text(comparison, ".html")
     with pytest.raises(ValueError, match=r"is a report and .*old a counter file"):

@@ -73,7 +73,7 @@ def test_the_page_is_one_file_that_leads_with_the_answers():
     )
     assert not {"script", "link"} & set(page.tags)
     wanted = [
-        "Use no window: up to 2,000 old rows fit L3",
+        "Use no window: up to 2,000 old rows fit in L3",
         "2,000 rows in L3",
         "not measured",
         "Cachegrind is itself a simulator",
@@ -138,9 +138,9 @@ def test_the_terminal_tables_fit_80_columns():
 
 
 def test_an_error_on_a_few_misses_is_given_in_lines():
-    report = trainer_report(row=lambda window: trainer_row(window, ll=400))
-    assert "4 lines a step for LL misses" in finding.accuracy_sentence(report)
-    assert "+4 lines" in on_terminal(report)
+    report = trainer_report(row=lambda window: trainer_row(window, ll=90))
+    assert "1 line a step for LL misses" in finding.accuracy_sentence(report)
+    assert "+1 line " in on_terminal(report)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,10 @@ def test_an_error_on_a_few_misses_is_given_in_lines():
             "Use a window of 300 rows: it stays in cache and is predicted to add 20.0% to a step, and",
         ),
         (replace(TUNING, levels=TUNING.levels[:1]), "Use no window: the model alone overflows L2."),
-        (replace(TUNING, cheap=Unavailable("not predicted: no calibration")), "Up to 2,000 old rows fit L3"),
+        (
+            replace(TUNING, cheap=Unavailable("not predicted: no calibration")),
+            "Up to 2,000 old rows fit in L3",
+        ),
         (
             replace(
                 TUNING,
@@ -203,7 +206,7 @@ def test_the_index_links_each_report_and_shows_what_varies(tmp_path):
     other = trainer_report(workload=base.workload.replace(optimizer="sgd"), failures={"timing": "crashed"})
     page = Parsed(write_index(tmp_path, HOSTILE, {"a #1": base, "b": other}).read_text())
     assert {"./a%20%231/report.html", "./b/report.html"} <= set(page.addresses)
-    assert "A window fits a cache in 2 of 2 configurations, and is recommended in none." in page.texts
+    assert "A window fits a cache in 2 of 2 tuned configurations, and is recommended in none." in page.texts
     assert page.texts.count("optimiser") == page.texts.count("batch") == 1
     assert "sgd" in page.texts
     assert "script" not in page.tags

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from cachefit.report.figures import INK, MUTED, short_number
 from cachefit.report.readings import Unit, row_label
@@ -14,7 +14,7 @@ from cachefit.report.tables import printable
 from cachefit.report.wording import seconds, size
 
 _MARK_COLOUR = "#8892a0"
-_LOG_SCALE_SPAN = 30
+_LOG_SCALE_SPAN = 20
 _LONGEST_LABEL = 28
 
 
@@ -138,7 +138,9 @@ def scale_values(axes: Axes, values: Iterable[float | None], unit: Unit) -> None
     formatter = FuncFormatter({"count": short_number, "share": _percent_tick, "seconds": _seconds_tick}[unit])
     if min(known) > 0 and max(known) > _LOG_SCALE_SPAN * min(known):
         axes.set_yscale("log")
-        axes.yaxis.set_minor_formatter("")
+        axes.set_ylim(min(known) / 1.5, max(known) * 1.5)
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if max(known) < 1000 * min(known) else (1,)))
+        axes.yaxis.set_minor_locator(NullLocator())
         axes.set_ylabel("logarithmic scale")
     else:
         axes.set_ylim(0, 1.12 * max(known) if max(known) > 0 else 1)

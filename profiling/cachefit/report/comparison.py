@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from cachefit.report import readings
 from cachefit.report.comparison_finding import finding
 from cachefit.report.comparison_records import Change, Comparison, Difference, FunctionCounts, Line, Verdict
-from cachefit.report.description import Fact
+from cachefit.report.description import TOPICS, Fact
 from cachefit.report.runs import Metric, Reading, Run, Source, choose_metrics, load_runs
 from cachefit.report.schema import Report
 from cachefit.report.significance import time_change
@@ -91,7 +91,7 @@ def _differences(runs: Sequence[Run], unlike: Sequence[Sequence[tuple[Fact, Fact
         for name, topic in topics.items()
         if name in binding or len({of_run.get(name) for of_run in values}) > 1
     ]
-    return sorted(differences, key=lambda difference: not difference.unlike)
+    return sorted(differences, key=lambda each: (not each.unlike, TOPICS.index(each.topic)))
 
 
 def _check_can_judge(
@@ -180,7 +180,11 @@ def _change(
 
 
 def _warnings(runs: Sequence[Run], lines: Sequence[Line]) -> list[str]:
-    warnings = [f"{run.name}: {warning}" for run in runs for warning in run.warnings]
+    holders: dict[str, list[str]] = {}
+    for run in runs:
+        for warning in run.warnings:
+            holders.setdefault(warning, []).append(run.name)
+    warnings = [f"{listing(names, most=3)}: {warning}" for warning, names in holders.items()]
     timed = (change for line in lines if line.unit == "seconds" for change in line.changes if change)
     if any(change.drift is None and change.verdict not in ("missing", "unlike runs") for change in timed):
         warnings.append(

@@ -31,8 +31,8 @@ def finding(
         titles = listing(
             dict.fromkeys(line.title for _, line, entry in entries if entry.verdict == "unlike runs")
         )
-        scope = f"a change in {titles} is" if judged and len(names) == 2 else "their changes are"
-        sentences.append(f"{who}: they differ in {causes}, so {scope} no regression or gain.")
+        scope = f"a change in {titles} is" if judged and len(names) == 2 else "a change in their figures is"
+        sentences.append(f"{who}: they differ in {causes}, so {scope} neither a regression nor a gain.")
     if judged:
         sentences.append(_outcome(names[0], judged, fail_above))
     compared = {(name, line.title) for name, line, entry in entries if entry.verdict != "missing"}
@@ -64,8 +64,13 @@ def show_change(line: Line, entry: Change) -> str:
 def _outcome(baseline: str, judged: Sequence[_Entry], fail_above: float | None) -> str:
     regressions = [entry for entry in judged if entry[2].regression]
     if regressions:
-        more = f", the largest of {len(regressions):,}" if len(regressions) > 1 else ""
-        return f"Regression above {fail_above:g}% against {baseline}: {_largest(regressions)}{more}."
+        if len(regressions) == 1:
+            return f"Regression above {fail_above:g}% against {baseline}: {_largest(regressions)}."
+        where = listing(dict.fromkeys(name for name, _, _ in regressions), most=3)
+        return (
+            f"{len(regressions):,} regressions above {fail_above:g}% against {baseline}, in {where}; "
+            f"the largest is {_largest(regressions)}."
+        )
     verdict = "" if fail_above is None else f"No regression above {fail_above:g}%. "
     moves = [
         f"{word} in {len(found):,} of {len(judged):,} figures (most: {_largest(found)})"
@@ -86,4 +91,4 @@ def _largest(entries: Sequence[_Entry]) -> str:
         entries, key=lambda each: math.inf if each[2].change is None else abs(each[2].change)
     )
     place = f" at window {line.point}" if line.window is not None else f" at {line.point}" * bool(line.params)
-    return f"{line.title} {show_change(line, entry)}{place} in {name}"
+    return f"{line.title} {show_change(line, entry)}{place}" + f" in {name}" * (len(line.values) > 2)

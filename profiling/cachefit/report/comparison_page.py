@@ -16,18 +16,26 @@ from cachefit.report.schema import Row
 _MARKERS = "s^Dv<>P"
 _CROWD = "#9aa4b1"
 _ROWS_UNFOLDED = 20
+_INTERVALS = "The pale bars are 95% confidence intervals; one that crosses zero is within noise."
 
 
 def comparison_page(comparison: Comparison) -> str:
     differences = tables.differences_table(comparison) or tables.NOTHING_DIFFERS
     sections = [Section("What differs", [differences])]
+    looks = _looks(comparison.runs, comparison.rows)
     for lines in tables.line_groups(comparison):
         title, table = tables.group_title(lines), tables.lines_table(comparison.runs, lines)
         blocks: list[Block] = []
         if lines[0].point:
-            blocks.append(Picture.of(_curves(comparison.runs, lines), f"{title} of each run, and its change"))
+            blocks.append(
+                Picture.of(
+                    _curves(lines, looks),
+                    f"{title} of each run, and its change",
+                    _INTERVALS * _has_intervals(lines),
+                )
+            )
         folded = bool(blocks) and len(table.rows) > _ROWS_UNFOLDED
-        blocks.append(Folded("The figures", [table]) if folded else table)
+        blocks.append(Folded("The table", [table]) if folded else table)
         sections.append(Section(title, blocks))
     if functions := tables.function_tables(comparison):
         sections.append(Section("By function", functions))
@@ -36,20 +44,20 @@ def comparison_page(comparison: Comparison) -> str:
         Page(
             title=f"{others[0] if len(others) == 1 else f'{len(others):,} runs'} against {baseline}",
             finding=comparison.finding,
-            lead=[Note("Warning", warning, "warn") for warning in tables.first_warnings(comparison)],
+            lead=[Note("Warning.", warning, "warn") for warning in tables.first_warnings(comparison)],
             sections=sections,
         )
     )
 
 
-def _curves(runs: Sequence[str], lines: Sequence[Line]) -> Figure:
+def _curves(lines: Sequence[Line], looks: Sequence[dict[str, Any]]) -> Figure:
     axis = SweepAxis.of([Row(window=line.window, params=line.params) for line in lines])
     unit = lines[0].unit
     with drawing(1, 2, height=3.6) as (figure, (values, changes)):
-        values.set_title(tables.group_title(lines))
+        values.set_title("Each run")
         changes.set_title(f"Change from the baseline{', net of drift' * _drifted(lines)}")
         changes.axhline(0, color=INK, lw=1)
-        for index, look in enumerate(_looks(runs, lines)):
+        for index, look in enumerate(looks):
             look["linestyle"] = axis.line
             points = [(line.point, line.values[index]) for line in lines if line.values[index] is not None]
             values.plot(*axis.series(points), **look)
@@ -65,6 +73,10 @@ def _curves(runs: Sequence[str], lines: Sequence[Line]) -> Figure:
         axis.apply(changes)
         shared_legend(figure, columns=4)
     return figure
+
+
+def _has_intervals(lines: Sequence[Line]) -> bool:
+    return any(entry and entry.interval for line in lines for entry in line.changes)
 
 
 def _drifted(lines: Sequence[Line]) -> bool:

@@ -48,7 +48,10 @@ def differences_table(comparison: Comparison) -> Table | None:
         shown = values if pair else [_grouped(comparison.runs, difference)]
         what = f"{difference.topic}: {difference.name}"
         rows.append([what, *shown, Toned(_barred(difference), "bad")])
-    return Table([Column(heading, numeric=False) for heading in headings], rows)
+    kept = len(headings) - (not comparison.differences[0].unlike)
+    return Table(
+        [Column(heading, numeric=False) for heading in headings[:kept]], [row[:kept] for row in rows]
+    )
 
 
 def line_groups(comparison: Comparison) -> list[list[Line]]:
@@ -218,10 +221,6 @@ def _grouped(runs: Sequence[str], difference: Difference) -> str:
     holders: dict[str, list[str]] = {}
     for run, value in zip(runs, difference.values, strict=True):
         holders.setdefault(value or "not recorded", []).append(run)
-    values = [f"{value} ({_some(names, _NAMES_SHOWN, ', ')})" for value, names in holders.items()]
-    return _some(values, _VALUES_SHOWN, "; ")
-
-
-def _some(items: Sequence[str], most: int, separator: str) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return separator.join(items[:most]) + more
+    values = [f"{value} ({listing(names, _NAMES_SHOWN)})" for value, names in holders.items()]
+    more = len(values) - _VALUES_SHOWN
+    return "\n".join(values[:_VALUES_SHOWN] + [f"and {more:,} more"] * (more > 0))

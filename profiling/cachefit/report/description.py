@@ -12,7 +12,7 @@ from cachefit.report.schema import Program, Report
 from cachefit.report.wording import count, size
 from valgrind.geometry import Geometry
 
-WORKLOAD, MACHINE, VERSIONS = "Workload", "Machine", "Versions"
+WORKLOAD, MACHINE, VERSIONS = TOPICS = ("Workload", "Machine", "Versions")
 ON_HARDWARE = frozenset({"time", "perf"})
 SIMULATED = frozenset({"cachegrind"})
 EVERY_SOURCE = ON_HARDWARE | SIMULATED
@@ -113,7 +113,8 @@ def _workload_facts(report: Report) -> Iterator[Fact]:
         yield Fact(WORKLOAD, "a row in the window", f"{count(round(row_bytes))} bytes")
     source = " ".join(filter(None, (workload.data, workload.labels, workload.target)))
     # A moved or renamed file is the same data, which the digest shows.
-    yield Fact(WORKLOAD, "read from", source, frozenset() if data else EVERY_SOURCE)
+    if not data or source != data.name:
+        yield Fact(WORKLOAD, "read from", source, frozenset() if data else EVERY_SOURCE)
     yield Fact(WORKLOAD, "model", _model(report, workload), EVERY_SOURCE)
     yield Fact(WORKLOAD, "optimiser", workload.optimizer, EVERY_SOURCE)
     yield Fact(WORKLOAD, "learning rate", f"{workload.lr:g}")
@@ -146,8 +147,8 @@ def _machine_facts(report: Report) -> Iterator[Fact]:
     if report.calibration and report.calibration.key.ranks > 1:
         yield Fact(MACHINE, "ranks", str(report.calibration.key.ranks))
     yield Fact(MACHINE, "caches from", report.cache_source)
-    for cache in report.caches:
-        yield Fact(MACHINE, f"modelled {cache.name}", _shape(cache.size, cache.ways, cache.line))
+    shapes = (f"{cache.name} {_shape(cache.size, cache.ways, cache.line)}" for cache in report.caches)
+    yield Fact(MACHINE, "modelled caches", ";\n".join(shapes))
     simulated = (measured.geometry for row in report.rows if (measured := available(row.cachegrind.measured)))
     yield from _geometry_facts(report.cachegrind_geometry or next(simulated, None))
 
@@ -165,12 +166,12 @@ def _version_facts(report: Report) -> Iterator[Fact]:
         binds = SIMULATED if name == "valgrind" and not is_trainer(report) else frozenset()
         yield Fact(VERSIONS, name, version[:16] if name == "build" else version, binds)
     yield Fact(VERSIONS, "Linux", report.machine.kernel)
-    for name, results in (
-        ("kernels timed", [available(row.time.measured) for row in report.rows]),
-        ("kernels under Cachegrind", [available(row.cachegrind.measured) for row in report.rows]),
+    for name, results, binds in (
+        ("native kernels", [available(row.time.measured) for row in report.rows], ON_HARDWARE),
+        ("Valgrind's kernels", [available(row.cachegrind.measured) for row in report.rows], SIMULATED),
     ):
-        yield Fact(VERSIONS, name, next((result.variant for result in results if result), None))
-    yield Fact(VERSIONS, "made", report.created, quiet=True)
+        yield Fact(VERSIONS, name, next((result.variant for result in results if result), None), binds)
+    yield Fact(VERSIONS, "made", report.created.replace("T", " ").replace("+00:00", " UTC"), quiet=True)
 
 
 def _shape(capacity: int, ways: int, line: int) -> str:

@@ -1,6 +1,7 @@
 """The style of every figure, and figures as SVG. Nothing here touches pyplot or a display."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +19,7 @@ INK = "#1c2430"
 MUTED = "#5d6877"
 FAINT = "#e4e8ee"
 WIDTH_INCHES = 10.0
+_LETTERS_PER_INCH = 15
 
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -60,13 +62,32 @@ def drawing(
 
 def shared_legend(figure: Figure, columns: int = 6) -> None:
     """One legend under the whole figure, with each label once, so that it covers no data."""
+    _legend(figure, figure.axes, columns, "center", figure.get_figwidth())
+
+
+def separate_legends(figure: Figure) -> None:
+    """A legend under each of two panels that share no labels."""
+    for axes, side in zip(figure.axes, ("left", "right"), strict=True):
+        _legend(figure, [axes], 3, side, 0.62 * figure.get_figwidth())
+
+
+def _legend(figure: Figure, panels: list[Axes], columns: int, side: str, inches: float) -> None:
     entries: dict[str, Any] = {}
-    for axes in figure.axes:
+    for axes in panels:
         handles, labels = axes.get_legend_handles_labels()
         for label, handle in zip(labels, handles, strict=True):
             entries.setdefault(label, handle)
-    if entries:
-        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+    if not entries:
+        return
+    while columns > 1 and _widest_row(list(entries), columns) > _LETTERS_PER_INCH * inches:
+        columns -= 1
+    even = math.ceil(len(entries) / math.ceil(len(entries) / columns))
+    figure.legend(entries.values(), entries.keys(), loc=f"outside lower {side}", ncols=even)
+
+
+def _widest_row(labels: list[str], columns: int) -> int:
+    """In letters, with nine for each label's sample and margin."""
+    return sum(sorted((len(label) + 9 for label in labels), reverse=True)[:columns])
 
 
 def short_number(value: float, _position: object = None) -> str:

@@ -8,7 +8,7 @@ from cachefit.predict.results import ARITHMETIC
 from cachefit.report import readings
 from cachefit.report.readings import COUNTS, available, row_label
 from cachefit.report.schema import Report, Row
-from cachefit.report.wording import count, listing, percent, seconds
+from cachefit.report.wording import count, counted, listing, percent, seconds
 
 # A miss rate that grows by this factor between neighbouring rows has passed a cache's size.
 _KNEE_FACTOR = 2
@@ -23,7 +23,7 @@ def finding(report: Report) -> str:
     if not tuning or not tuning.levels:
         return misses_sentence(report) or time_sentence(report) or "Nothing was predicted or measured."
     largest = max(tuning.levels, key=lambda fit: fit.window)
-    fits = f"up to {largest.window:,} old rows fit {largest.level}"
+    fits = f"up to {largest.window:,} old rows fit in {largest.level}"
     if race := available(tuning.fastest):
         advice = f"Use a window of {race.window:,} rows" if race.window else "Use no window"
         outcome = "it was the fastest" if race.window else "none was clearly faster than plain mini-batches"
@@ -62,19 +62,20 @@ def misses_sentence(report: Report) -> str | None:
 
 
 def accuracy_sentence(report: Report) -> str | None:
-    bounds = []
-    for name, title in COUNTS.items():
-        rows = [row for row in report.rows if readings.count_gap(row, name) is not None]
-        errors = [
-            readings.count_error(row, name) for row in rows if not readings.too_few_to_divide(row, name)
-        ]
-        gaps = [readings.count_gap(row, name) for row in rows if readings.too_few_to_divide(row, name)]
-        limits = [percent(_largest(errors))] * bool(errors) + [f"{_largest(gaps):,.0f} lines a step"] * bool(
-            gaps
-        )
-        if limits:
-            bounds.append(f"{' or '.join(limits)} for {title}")
+    bounds = [
+        f"{bound} for {title}" for name, title in COUNTS.items() if (bound := _worst_error(report, name))
+    ]
     return f"At worst, the prediction differs from Cachegrind by {listing(bounds)}." if bounds else None
+
+
+def _worst_error(report: Report, name: str) -> str:
+    """As a share, and in lines where the misses are too few for a share to mean anything."""
+    rows = [row for row in report.rows if readings.count_gap(row, name) is not None]
+    errors = [readings.count_error(row, name) for row in rows if not readings.too_few_to_divide(row, name)]
+    gaps = [readings.count_gap(row, name) for row in rows if readings.too_few_to_divide(row, name)]
+    bounds = [percent(_largest(errors))] if errors else []
+    bounds += [f"{counted(round(_largest(gaps)), 'line')} a step"] if gaps else []
+    return " or ".join(bounds)
 
 
 def time_sentence(report: Report) -> str | None:
@@ -121,8 +122,8 @@ def _program_finding(report: Report) -> str:
 
     first, last = report.rows[0], report.rows[-1]
     figures = (
-        ("time", readings.measured_seconds, seconds),
-        ("last-level misses", misses("ll_misses"), count),
+        ("time goes", readings.measured_seconds, seconds),
+        ("last-level misses go", misses("ll_misses"), count),
     )
     if len(report.rows) == 1:
         parts = [f"takes {seconds(time)}" for time in filter(None, [readings.measured_seconds(first)])]
@@ -139,7 +140,7 @@ def _program_finding(report: Report) -> str:
         return (
             f"Neither time nor cache misses were measured at both {row_label(first)} and {row_label(last)}."
         )
-    return f"Going from {row_label(first)} to {row_label(last)} takes {listing(parts)}{_knee(report.rows)}."
+    return f"Between {row_label(first)} and {row_label(last)}, {listing(parts)}{_knee(report.rows)}."
 
 
 def _knee(rows: Sequence[Row]) -> str:

@@ -1,18 +1,18 @@
 """The index page of a suite's folder of reports."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cachefit.files import write_atomically
 from cachefit.report import description, readings
 from cachefit.report.finding import finding
-from cachefit.report.page import Block, Facts, Note, Page, Section, render
+from cachefit.report.page import Block, Facts, Folded, Note, Page, Section, render
 from cachefit.report.readings import available
 from cachefit.report.schema import Report
 from cachefit.report.storage import PAGE_FILE
 from cachefit.report.tables import Cell, Column, Link, Table, Toned
-from cachefit.report.wording import MISSING, count, percent, seconds
+from cachefit.report.wording import MISSING, count, counted, percent, seconds
 
 INDEX_FILE = "index.html"
 _GRID_FACTS = (
@@ -29,47 +29,49 @@ _GRID_FACTS = (
 
 def write_index(folder: str | os.PathLike[str], title: str, reports: Mapping[str, Report]) -> Path:
     """Write index.html for the reports in these subfolders, and return its path."""
-    failed = sum(bool(report.failures) for report in reports.values())
-    warning = Note(
-        "Incomplete.", f"{failed:,} of them have failed cells. The same command tries those again.", "bad"
-    )
-    findings = Table(
-        [Column("report", numeric=False), Column("finding", numeric=False)],
-        [[_link(name), finding(report)] for name, report in reports.items()],
-    )
-    facts = [
-        {fact.name: fact.value or "" for fact in description.report_facts(report)}
-        for report in reports.values()
+    findings = _table(reports, {Column("finding", numeric=False): list(map(finding, reports.values()))})
+    sections = [
+        Section("Results", [index_table(reports)]),
+        Section("Findings", [findings]),
+        Section("Settings", _settings(reports)),
     ]
-    shared = (
-        {name: value for name, value in facts[0].items() if all(each.get(name) == value for each in facts)}
-        if facts
-        else {}
-    )
-    sections = [Section("Reports", [index_table(reports)]), Section("Findings", [findings])]
-    common: list[Block] = [Facts(shared)]
-    page = Page(
-        title, _summary(reports), [*sections, Section("Common to all", common)], lead=[warning] * bool(failed)
-    )
-    write_atomically(Path(folder, INDEX_FILE), render(page))
+    lead = []
+    if failed := sum(bool(report.failures) for report in reports.values()):
+        text = f"Cells failed in {counted(failed, 'report')}. The same command tries them again."
+        lead.append(Note("Incomplete.", text, "bad"))
+    write_atomically(Path(folder, INDEX_FILE), render(Page(title, _summary(reports), sections, lead=lead)))
     return Path(folder, INDEX_FILE)
 
 
 def index_table(reports: Mapping[str, Report]) -> Table:
-    """A line for each report: the settings in which they differ, and the main figures."""
+    """A line for each report, with its main figures."""
+    columns: dict[Column, list[Cell]] = {}
+    for report in reports.values():
+        for column, cell in _figures(report).items():
+            columns.setdefault(column, []).append(cell)
+    return _table(reports, {column: cells for column, cells in columns.items() if set(cells) != {MISSING}})
+
+
+def _settings(reports: Mapping[str, Report]) -> list[Block]:
     facts = [
         {fact.name: fact.value for fact in description.report_facts(report)} for report in reports.values()
     ]
-    columns: dict[Column, list[Cell]] = {Column("report", numeric=False): list(map(_link, reports))}
-    for name in _GRID_FACTS:
-        values: list[Cell] = [(each.get(name) or MISSING) for each in facts]
-        if len(set(values)) > 1:
-            columns[Column(name, numeric=name in ("batch", "learning rate"))] = values
-    figures = [_figures(report) for report in reports.values()]
-    for column in figures[0] if figures else ():
-        if any(each[column] != MISSING for each in figures):
-            columns[column] = [each[column] for each in figures]
-    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+    names = dict.fromkeys(name for each in facts for name in each)
+    values = {name: [each.get(name) or MISSING for each in facts] for name in names}
+    varied = {
+        Column(name, numeric=False): values[name]
+        for name in _GRID_FACTS
+        if len(set(values.get(name, ()))) > 1
+    }
+    common = Facts({name: found[0] for name, found in values.items() if len(set(found)) == 1})
+    return [_table(reports, varied), Folded("Common to all", [common])] if varied else [common]
+
+
+def _table(reports: Mapping[str, Report], columns: Mapping[Column, Sequence[Cell]]) -> Table:
+    links = (Link(name, f"{name}/{PAGE_FILE}") for name in reports)
+    return Table(
+        [Column("report", numeric=False), *columns], list(zip(links, *columns.values(), strict=True))
+    )
 
 
 def _figures(report: Report) -> dict[Column, Cell]:
@@ -95,14 +97,10 @@ def _figures(report: Report) -> dict[Column, Cell]:
 def _summary(reports: Mapping[str, Report]) -> str:
     tunings = [tuning for report in reports.values() if (tuning := available(report.tuning))]
     if not tunings:
-        return f"This suite has {len(reports):,} report{'s' * (len(reports) != 1)}."
+        return f"This suite has {counted(len(reports), 'report')}."
     fitting = sum(any(tuning.fits.values()) for tuning in tunings)
     recommended = sum(tuning.recommended > 0 for tuning in tunings)
     return (
-        f"A window fits a cache in {fitting:,} of {len(tunings):,} configurations, "
+        f"A window fits a cache in {fitting:,} of {counted(len(tunings), 'tuned configuration')}, "
         f"and is recommended in {count(recommended) if recommended else 'none'}."
     )
-
-
-def _link(name: str) -> Link:
-    return Link(name, f"{name}/{PAGE_FILE}")

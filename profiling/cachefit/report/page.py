@@ -59,12 +59,13 @@ class Facts:
 
 @dataclass(frozen=True)
 class Card:
-    """One answer: the question, a short value in large type, and the reason."""
+    """One answer: the question, a short value in large type, the reason, and perhaps a command."""
 
     label: str
     value: str
     text: str = ""
     tone: Tone = ""
+    command: str = ""
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def count_gap(row: Row, name: str) -> float | None:
 def too_few_to_divide(row: Row, name: str) -> bool:
     """Whether stray lines would swamp a relative error, so that it is better given in lines."""
     measured = count_of(row.cachegrind.measured, name)
-    return measured is not None and measured < 10 * STRAY_LINES and name != "data_refs"
+    return measured is not None and measured < STRAY_LINES and name != "data_refs"
 
 
 def old_row_hits(row: Row) -> float | None:
@@ -123,6 +123,17 @@ def window_row_bytes(report: Report) -> float | None:
 
 def without_window(report: Report) -> Row | None:
     return next((row for row in report.rows if row.window == 0), None)
+
+
+def misses_if_all_new(report: Report, row: Row) -> float | None:
+    """LL misses per new row if each old row missed as a new one does without a window: an extrapolation."""
+    base = without_window(report)
+    predicted = available(base.cachegrind.predicted) if base else None
+    if not predicted or "new_rows" not in predicted.regions:
+        return None
+    per_row = per_new_row(report, predicted.regions["new_rows"].ll_misses) or 0
+    # Data that stays in cache gives nothing to extrapolate from.
+    return per_new_row(report, predicted.ll_misses + per_row * (row.window or 0)) if per_row >= 1 else None
 
 
 def row_label(row: Row) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from cachefit.predict.answers import answers
+from cachefit.predict.answers import Answer, answers
 from cachefit.report import caveats, description, finding, readings
 from cachefit.report import sweep_figures as figures
 from cachefit.report import sweep_tables as tables
@@ -36,6 +36,10 @@ _SIMULATOR = (
 _RATES = (
     "D1 and LL data rates divide by data references. LL is the rate that Cachegrind prints, which divides by "
     "instruction fetches too."
+)
+_ALL_NEW = (
+    "The pink line extrapolates from window 0 to a plain batch as large as the whole step: the gap below "
+    "it is what the window saves."
 )
 _BASES = {
     "effective": "Capacities are those that timing found on this machine.",
@@ -72,12 +76,7 @@ def report_page(report: Report) -> str:
 def _lead(report: Report) -> _Blocks:
     if (tuning := available(report.tuning)) and tuning.levels:
         known = (True, bool(available(tuning.cheap)), bool(available(tuning.fastest)))
-        yield Beside(
-            [
-                Card(answer.title, answer.value, answer.text, "" if is_known else "muted")
-                for answer, is_known in zip(answers(tuning), known, strict=True)
-            ]
-        )
+        yield Beside(list(map(_card, answers(tuning), known)))
     elif isinstance(report.tuning, Unavailable):
         yield Note("Tuning unavailable.", report.tuning.unavailable, "warn")
     if report.data and report.data.synthetic:
@@ -89,6 +88,11 @@ def _lead(report: Report) -> _Blocks:
             "bad",
         )
     yield from (Note("Warning.", warning, "warn") for warning in caveats.warnings(report))
+
+
+def _card(answer: Answer, known: bool) -> Card:
+    text, program, arguments = answer.text.partition("cachefit tune ")
+    return Card(answer.title, answer.value, text, "" if known else "muted", program + arguments)
 
 
 def _tuning(report: Report) -> _Blocks:
@@ -104,7 +108,7 @@ def _tuning(report: Report) -> _Blocks:
     if race := available(tuning.fastest):
         yield race_table(race)
     yield f"Recommended window: {tuning.recommended:,}. To use it:"
-    yield Code("\n".join(filter(None, (tuning.code, tuning.command))))
+    yield from map(Code, filter(None, (tuning.code, tuning.command)))
     yield from (Note("Note.", note) for note in tuning.notes)
 
 
@@ -116,7 +120,7 @@ def _misses(report: Report) -> _Blocks:
     yield _picture(
         figures.misses_figure(report),
         "Last-level misses per new row, and the share of old-row reads that hit, against the window",
-        f"A level line means that the window adds no misses. {_marks(report)}",
+        f"{_ALL_NEW if readings.misses_if_all_new(report, report.rows[-1]) else ''} {_marks(report)}",
     )
     if table := tables.misses_table(report):
         yield table.titled(
@@ -150,8 +154,9 @@ def _causes(report: Report) -> _Blocks:
     yield _picture(
         figures.classes_figure(report),
         "The shares of compulsory, capacity and conflict misses",
-        "Predicted misses by cause. A compulsory miss is a line's first use; a capacity miss would also "
-        "occur in a fully associative cache of the same size; a conflict miss would not.",
+        "Predicted misses by cause. A compulsory miss is a line's first use, and the data is read once "
+        "before counting starts. A capacity miss would also occur in a fully associative cache of the same "
+        "size; a conflict miss would not.",
     )
     if table := tables.classes_table(report):
         yield Folded("Misses per step by cause", [table])
@@ -185,7 +190,9 @@ def _time(report: Report) -> _Blocks:
     if readings.is_trainer(report):
         yield " ".join(filter(None, (finding.time_sentence(report), finding.time_model_sentence(report))))
     if readings.is_trainer(report) or len(report.rows) > 1:
-        yield _picture(figures.time_figure(report), "Time along the sweep, with every sample")
+        elsewhere = readings.is_trainer(report) and report.cache_source not in ("", "host")
+        caption = "Times are for this machine and its own caches, not the modelled ones." if elsewhere else ""
+        yield _picture(figures.time_figure(report), "Time along the sweep, with its samples", caption)
     if table := tables.time_table(report):
         timed = any(map(readings.measured_seconds, report.rows))
         yield table.titled("", "The spread is half the samples' interquartile range." * timed)
@@ -196,8 +203,8 @@ def _calibration(report: Report) -> _Blocks:
     if calibration := report.calibration:
         load = f", with {calibration.key.ranks} ranks running" * (calibration.key.ranks > 1)
         yield (
-            f"Measured on the real hardware by timing alone, on CPU {calibration.key.cpu}{load}. An old "
-            "row is cheap while the window stays in cache, and costs as much as a new one once it does not."
+            f"Measured on the real hardware by timing alone, on CPU {calibration.key.cpu}{load}. The cost "
+            "of an old row rises where a level stops holding the window, which marks its effective size."
         )
         yield _picture(
             figures.old_row_figure(calibration), "The time to read an old row against the window's size"
@@ -266,7 +273,10 @@ def _marks(report: Report) -> str:
     row_bytes = readings.window_row_bytes(report)
     if not row_bytes or not report.caches:
         return ""
-    return f"A cache is marked at the window whose rows alone, at {size(row_bytes)} each, would fill it."
+    text = f"A cache is marked at the window whose rows alone, at {size(row_bytes)} each, would fill it."
+    if report.calibration and report.cache_source == "host":
+        text += " These curves are for the listed sizes; the window that fits is for the effective ones."
+    return text
 
 
 def _picture(figure: Figure | None, shows: str, caption: str = "") -> Picture | None:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from cachefit.measure.counter_files import is_report, read_counter_file
 from cachefit.measure.results import CounterFile, TimeMeasurement
-from cachefit.report import readings
+from cachefit.report import caveats, readings
 from cachefit.report.description import Fact, file_facts, report_facts
 from cachefit.report.readings import COUNTS, STRAY_LINES, Unit, available
 from cachefit.report.schema import Report, Row
 from cachefit.report.storage import CSV_FILE, PAGE_FILE, REPORT_FILE, read_report
+from cachefit.report.wording import listing
 
 Source = Report | str | os.PathLike[str]
 
@@ -151,10 +152,10 @@ def _report_run(report: Report, name: str) -> Run:
             metrics[metric] = None
             if reading is not None:
                 points[label][metric.name] = reading
-    warnings = [*report.machine.warnings, *report.warnings]
-    return Run(
-        name, report_facts(report), list(metrics), points, rows, warnings=list(dict.fromkeys(warnings))
+    warnings = caveats.warnings(report) + [f"Cells failed: {listing(report.failures, most=3)}."] * bool(
+        report.failures
     )
+    return Run(name, report_facts(report), list(metrics), points, rows, warnings=warnings)
 
 
 def _row_readings(row: Row, *, predicted: bool) -> Iterator[tuple[Metric, Reading | None]]:

@@ -37,6 +37,8 @@ def json_text(record: object) -> str:
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Read a report.json, or the one in a folder. Raises ValueError, naming the place, if it is not sound."""
     path = Path(path, REPORT_FILE) if Path(path).is_dir() else Path(path)
+    if not path.exists() and (inner := min(path.parent.glob(f"*/{REPORT_FILE}"), default=None)):
+        raise ValueError(f"{path}: no such file; name a report in that folder, such as {inner.parent}")
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from cachefit.predict.results import Calibration
 from cachefit.report import readings
 from cachefit.report.axes import Capacity, SweepAxis, bytes_axis, clipped, mark_capacities, scale_values
-from cachefit.report.figures import INK, MUTED, PALETTE, drawing, shared_legend
+from cachefit.report.figures import INK, MUTED, PALETTE, drawing, separate_legends, shared_legend
 from cachefit.report.readings import COUNTS, Unit, available, row_label
 from cachefit.report.schema import Report, Row
 from cachefit.report.sweep_tables import time_parts
@@ -25,7 +25,10 @@ PREDICTED, MEASURED, FITTING = PALETTE[:3]
 # A cache's size is marked if it lies within this factor of the largest window.
 _MARK_REACH = 8
 _MOST_CURVES = 8
-_TIME_COLOURS = ("#a9b3c1", PALETTE[5], PALETTE[2], PALETTE[4], PALETTE[3], PALETTE[7])
+_ALL_NEW = PALETTE[3]
+_GREY = "#a9b3c1"
+_CLASS_COLOURS = (PALETTE[7], _GREY, PALETTE[4])
+_TIME_COLOURS = (_GREY, PALETTE[5], PALETTE[2], PALETTE[4], PALETTE[3], PALETTE[7])
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class _Panel:
     predicted: _Read = lambda _: None
     measured: _Read = lambda _: None
     source: str = "Cachegrind"
+    all_new: _Read = lambda _: None
 
 
 def misses_figure(report: Report) -> Figure | None:
@@ -46,7 +50,12 @@ def misses_figure(report: Report) -> Figure | None:
     sides = partial(per_new_row, side="predicted"), partial(per_new_row, side="measured")
     return _panels(
         report,
-        _Panel("Last-level misses per new row", "count", *sides),
+        _Panel(
+            "Last-level misses per new row",
+            "count",
+            *sides,
+            all_new=partial(readings.misses_if_all_new, report),
+        ),
         _Panel("Old-row reads that hit in cache", "share", readings.old_row_hits),
     )
 
@@ -118,7 +127,11 @@ def regions_figure(report: Report) -> Figure | None:
 
     names = ("ll_misses", "d1_misses")
     return _shares(
-        report, {f"{COUNTS[name]} per step": [by_region(row, name) for row in report.rows] for name in names}
+        report,
+        {
+            f"{COUNTS[name]} per step, by region": [by_region(row, name) for row in report.rows]
+            for name in names
+        },
     )
 
 
@@ -126,9 +139,9 @@ def classes_figure(report: Report) -> Figure | None:
     panels: dict[str, list[dict[str, float]]] = {}
     for index, row in enumerate(report.rows):
         for level, classes in explained.classes.items() if (explained := available(row.explanation)) else ():
-            rows = panels.setdefault(f"{clipped(level)} misses per step", [{} for _ in report.rows])
+            rows = panels.setdefault(f"{clipped(level)} misses per step, by cause", [{} for _ in report.rows])
             rows[index] = {name: getattr(classes, name) for name in classes.__struct_fields__}
-    return _shares(report, dict(reversed(panels.items())))
+    return _shares(report, dict(reversed(panels.items())), _CLASS_COLOURS)
 
 
 def curve_figure(report: Report) -> Figure | None:
@@ -154,7 +167,7 @@ def curve_figure(report: Report) -> Figure | None:
 
 
 def time_figure(report: Report) -> Figure | None:
-    title = f"Time per {readings.unit_of_work(report)}"
+    title = f"How long a {readings.unit_of_work(report)} takes"
     panel = _Panel(title, "seconds", readings.predicted_seconds, readings.measured_seconds, "measured median")
     if not _has_values(report, panel):
         return None
@@ -170,13 +183,18 @@ def time_figure(report: Report) -> Figure | None:
         if samples:
             places, times = zip(*samples, strict=True)
             axes.plot(
-                places, times, "_", color=MEASURED, alpha=0.45, ms=6, mew=0.8, zorder=2, label="each sample"
+                places, times, "_", color=MEASURED, alpha=0.45, ms=6, mew=0.8, zorder=2, label="samples"
             )
         for right in others:
             _draw_shares(right, report, "Where the predicted time goes", parts, seconds, _TIME_COLOURS)
         _draw_panel(axes, report, panel, _host_capacities(report))
-        for each in figure.axes:
-            each.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3, columnspacing=1.2)
+        bottom, top = axes.get_ylim()
+        # Room for the samples, unless a stall would flatten the curve.
+        axes.set_ylim(bottom, min(max([top, *(1.03 * sample for _, sample in samples)]), 1.5 * top))
+        if others:
+            separate_legends(figure)
+        else:
+            shared_legend(figure)
     return figure
 
 
@@ -230,24 +248,25 @@ def _panels(report: Report, *panels: _Panel, on_host: bool = False) -> Figure | 
 
 def _draw_panel(axes: Axes, report: Report, panel: _Panel, capacities: Sequence[Capacity]) -> None:
     axis = SweepAxis.of(report.rows)
-    predicted, measured = (
-        [(row_label(row), read(row)) for row in report.rows] for read in (panel.predicted, panel.measured)
-    )
+    reads = (panel.predicted, panel.measured, panel.all_new)
+    predicted, measured, all_new = ([(row_label(row), read(row)) for row in report.rows] for read in reads)
     axes.set_title(panel.title)
     has_prediction = any(value is not None for _, value in predicted)
     if has_prediction:
-        axes.plot(*axis.series(predicted), ".-", color=PREDICTED, zorder=3, clip_on=False, label="predicted")
+        axes.plot(*axis.series(predicted), ".-", color=PREDICTED, zorder=4, clip_on=False, label="predicted")
     if any(value is not None for _, value in measured):
         style = "o" if has_prediction else f"o{axis.line}"
         look: dict[str, Any] = {
-            "mfc": "none" if has_prediction else "white",
+            "mfc": "white",
             "mew": 1.5,
             "ms": 8,
-            "zorder": 4,
+            "zorder": 3,
             "clip_on": False,
         }
         axes.plot(*axis.series(measured), style, color=MEASURED, label=panel.source, **look)
-    scale_values(axes, (value for _, value in (*predicted, *measured)), panel.unit)
+    if len(all_new) > 1 and any(value for _, value in all_new):
+        axes.plot(*axis.series(all_new), color=_ALL_NEW, lw=1.3, label="if old rows missed like new ones")
+    scale_values(axes, (value for _, value in (*predicted, *measured, *all_new)), panel.unit)
     row_bytes = readings.window_row_bytes(report)
     if not row_bytes:
         axis.apply(axes)
@@ -276,12 +295,14 @@ def _mark_fitting_window(axes: Axes, report: Report) -> None:
         )
 
 
-def _shares(report: Report, panels: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure | None:
+def _shares(
+    report: Report, panels: Mapping[str, Sequence[Mapping[str, float]]], colours: Sequence[str] = PALETTE
+) -> Figure | None:
     if not any(any(rows) for rows in panels.values()):
         return None
     with drawing(1, len(panels), height=1.4 + 0.28 * min(len(report.rows), 60)) as (figure, grid):
         for axes, (title, rows) in zip(grid, panels.items(), strict=True):
-            _draw_shares(axes, report, title, rows, count, PALETTE)
+            _draw_shares(axes, report, title, rows, count, colours)
         shared_legend(figure)
     return figure
 

@@ -8,7 +8,7 @@ from cachefit.report import readings
 from cachefit.report.readings import COUNTS, available
 from cachefit.report.schema import Report, Row
 from cachefit.report.tables import Cell, Column, Table
-from cachefit.report.wording import MISSING, change, count, percent, seconds, significant, size
+from cachefit.report.wording import MISSING, change, count, counted, percent, seconds, significant, size
 
 _Entry = tuple[Column, Callable[[Row], Cell]]
 
@@ -222,7 +222,7 @@ def _measured_rates(group: str) -> Iterator[_Entry]:
 def _count_error(row: Row, name: str) -> Cell:
     gap = readings.count_gap(row, name)
     if gap is not None and readings.too_few_to_divide(row, name):
-        return f"{round(gap):+,} lines" if round(gap) else "0 lines"
+        return f"{'+' * (gap >= 0.5)}{counted(round(gap), 'line')}"
     return change(readings.count_error(row, name))
 
 

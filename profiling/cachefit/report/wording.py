@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+from memsim import format_size
+
 MISSING = "\N{EN DASH}"
 
 
@@ -11,7 +13,7 @@ def significant(value: float, digits: int = 3) -> str:
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     magnitude = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
-    if not -5 < magnitude < 18:
+    if not -8 < magnitude < 18:
         return f"{value:.{digits}g}"
     return f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
 
@@ -20,6 +22,10 @@ def count(value: float | None) -> str:
     if value is None:
         return MISSING
     return f"{value:,.0f}" if float(value).is_integer() and abs(value) < 1e18 else significant(value)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if abs(number) == 1 else 's'}"
 
 
 def seconds(value: float | None) -> str:
@@ -39,12 +45,7 @@ def time_unit(value: float) -> tuple[float, str]:
 
 def size(value: float | None) -> str:
     """Bytes in binary units: 32 KiB, 1.6 MiB."""
-    if value is None:
-        return MISSING
-    units = ("B", "KiB", "MiB", "GiB", "TiB")
-    power = sum(abs(value) >= 1024**power for power in range(1, len(units)))
-    scaled = value / 1024**power
-    return f"{scaled:{',.0f' if abs(scaled) >= 100 else '.3g'}} {units[power]}"
+    return MISSING if value is None else format_size(value)
 
 
 def percent(share: float | None) -> str:
@@ -59,10 +60,13 @@ def change(share: float | None) -> str:
     """A relative difference with its sign: +1.2%."""
     if share is None:
         return MISSING
-    return "0.0%" if abs(share) < 5e-4 else f"{100 * share:+,.1f}%"
+    return "0.0%" if abs(share) < 5e-4 else f"{100 * share:+,.{int(abs(share) < 10)}f}%"
 
 
-def listing(items: Iterable[str]) -> str:
-    """Items joined as in a sentence: a, b and c."""
-    *first, last = list(items) or [""]
+def listing(items: Iterable[str], most: int | None = None) -> str:
+    """Items joined as in a sentence: a, b and c. Past `most` of them, the rest are counted."""
+    shown = list(items)
+    if most is not None and len(shown) > most + 1:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    *first, last = shown or [""]
     return f"{', '.join(first)} and {last}" if first else last
