@@ -6,6 +6,13 @@ cdef struct SkipGradient:
     uint64_t users[t.WORD]
 
 
+cdef inline void prefetch_values(const float *row, Py_ssize_t word) noexcept nogil:
+    """Rows lie too far apart for the hardware to foresee the next."""
+    cdef const float *values = row + (<const t.Word *>row)[word].first_value
+    t.prefetch(values)
+    t.prefetch(values + 16)
+
+
 cdef inline void skip_forward_tile "skip_forward_tile"(
     int one, int vectors, const void *given, Py_ssize_t zero, Py_ssize_t column
 ) noexcept nogil:
@@ -20,6 +27,9 @@ cdef inline void skip_forward_tile "skip_forward_tile"(
     cdef bint in_place = job.start == job.c and job.finish == t.KEEP
     cdef uint64_t mask
     while c != end:
+        if c + 2 * job.c_stride < end:
+            prefetch_values(slot + 2 * job.a_stride, job.word)
+            t.prefetch(<const t.Word *>(slot + 4 * job.a_stride) + job.word)
         mask = (<const t.Word *>slot)[job.word].mask
         if mask or not in_place:
             value = slot + (<const t.Word *>slot)[job.word].first_value
@@ -50,6 +60,7 @@ cdef inline void skip_gradient_tile "skip_gradient_tile"(
     for row in range(job.depth):
         slot = job.a + row * job.a_stride
         next_value[row] = slot + (<const t.Word *>slot)[job.word].first_value
+        prefetch_values(slot, job.word)
     for feature in range(job.rows):
         mask = users[feature]
         if job.start and not mask:
