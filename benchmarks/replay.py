@@ -10,7 +10,7 @@ from benchmarks import model_cases as shared
 from benchmarks.model_cases import Case
 from cachefit.predict.misses import predict_epoch
 from cachefit.predict.replay import Replay
-from cachefit.report.wording import seconds
+from cachefit.wording import seconds
 from swsgd import Settings
 from swsgd.variants import valgrind_variant
 

@@ -19,7 +19,7 @@ from cachefit.measure.calibration_check import confirm_fit
 from cachefit.measure.machine import choose_cpu
 from cachefit.predict.fit import largest_fit
 from cachefit.predict.runtime import effective_hierarchy, predict_time
-from cachefit.report.wording import seconds, size
+from cachefit.wording import seconds, size
 from swsgd import Settings, Trainer
 from swsgd.settings import OPTIMIZERS
 

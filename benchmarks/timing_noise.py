@@ -10,7 +10,7 @@ from cachefit.data.loading import load
 from cachefit.data.workload import Workload
 from cachefit.measure import timing
 from cachefit.report.tables import Column, Table, markdown_table
-from cachefit.report.wording import percent, seconds
+from cachefit.wording import percent, seconds
 from swsgd import Settings
 
 TARGET = 0.025

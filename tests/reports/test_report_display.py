@@ -10,9 +10,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from msgspec.structs import replace
 from rich.console import Console
 
+from cachefit import wording
 from cachefit.measure.results import PerfMeasurement
 from cachefit.predict.results import Race
-from cachefit.report import finding, schema, sweep_figures, wording
+from cachefit.report import finding, schema, sweep_figures
 from cachefit.report.figures import drawing, svg
 from cachefit.report.index import write_index
 from cachefit.report.report_page import report_page

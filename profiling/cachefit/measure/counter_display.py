@@ -4,7 +4,7 @@ from rich.console import Console
 
 from cachefit.measure.results import CounterFile
 from cachefit.report.tables import Cell, Column, Table, Toned, print_table, printable
-from cachefit.report.wording import count, percent, seconds, size
+from cachefit.wording import count, percent, seconds, size
 
 KINDS = {"cachegrind": "Cachegrind profile", "callgrind": "Callgrind profile", "perf": "perf stat output"}
 # The function table adds reads and writes, so that it fits a terminal.

@@ -5,8 +5,8 @@ from rich.console import Console
 from cachefit.measure.diagnosis import Diagnosis
 from cachefit.measure.results import Machine, PerfSupport
 from cachefit.report.tables import Cell, Column, Table, Toned, print_table, printable
-from cachefit.report.wording import MISSING, count, listing, seconds, size
 from cachefit.results import Unavailable
+from cachefit.wording import MISSING, count, listing, seconds, size
 
 READY, UNAVAILABLE = Toned("ready", "good"), Toned("unavailable", "warn")
 

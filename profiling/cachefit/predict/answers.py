@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from cachefit.predict.results import Tuning
-from cachefit.report.wording import listing, size
 from cachefit.results import Unavailable
+from cachefit.wording import listing, size
 
 
 class Answer(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cachefit.predict.results import ARITHMETIC, CheapWindow, TimePrediction
 from cachefit.predict.search import last_before_failure
-from cachefit.report.wording import percent
+from cachefit.wording import percent
 
 
 def cheap_window(

@@ -1,7 +1,7 @@
 """Windows from byte counts alone: for a trainer that cannot be traced, and as the search's first guess."""
 
 from cachefit.predict.results import LevelFit
-from cachefit.report.wording import size
+from cachefit.wording import size
 from memsim import Cache
 
 USABLE_SHARE = 7 / 8

@@ -11,7 +11,7 @@ from cachefit.report.figures import INK, MUTED, short_number
 from cachefit.report.readings import Unit, row_label
 from cachefit.report.schema import Row
 from cachefit.report.tables import printable
-from cachefit.report.wording import seconds, size
+from cachefit.wording import seconds, size
 
 _MARK_COLOUR = "#8892a0"
 _LOG_SCALE_SPAN = 20

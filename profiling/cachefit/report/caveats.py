@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from cachefit.report.readings import available, is_trainer, row_label
 from cachefit.report.schema import NOT_REQUESTED, Report, Row
-from cachefit.report.wording import listing
+from cachefit.wording import listing
 
 _TITLES = {
     ("cachegrind", "predicted"): "Predicted misses",

@@ -10,7 +10,7 @@ from cachefit.report.description import TOPICS, Fact
 from cachefit.report.runs import Metric, Reading, Run, Source, choose_metrics, load_runs
 from cachefit.report.schema import Report
 from cachefit.report.significance import time_change
-from cachefit.report.wording import listing
+from cachefit.wording import listing
 
 _TOP_FUNCTIONS = 15
 _STANDARD_ERRORS = 1.96

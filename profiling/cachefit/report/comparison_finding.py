@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from cachefit.report.comparison_records import Change, Difference, Line
-from cachefit.report.wording import MISSING, change, count, listing, percent, seconds, significant
+from cachefit.wording import MISSING, change, count, listing, percent, seconds, significant
 
 _Entry = tuple[str, Line, Change]
 

@@ -20,7 +20,7 @@ from cachefit.report.tables import (
     print_table,
     printable,
 )
-from cachefit.report.wording import MISSING, change, count, listing
+from cachefit.wording import MISSING, change, count, listing
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -9,7 +9,7 @@ from cachefit.data.workload import Workload
 from cachefit.measure.results import CounterFile
 from cachefit.report.readings import available, is_trainer, window_row_bytes
 from cachefit.report.schema import Program, Report
-from cachefit.report.wording import count, size
+from cachefit.wording import count, size
 from valgrind.geometry import Geometry
 
 WORKLOAD, MACHINE, VERSIONS = TOPICS = ("Workload", "Machine", "Versions")

@@ -8,7 +8,7 @@ from cachefit.predict.results import ARITHMETIC
 from cachefit.report import readings
 from cachefit.report.readings import COUNTS, available, row_label
 from cachefit.report.schema import Report, Row
-from cachefit.report.wording import count, counted, listing, percent, seconds
+from cachefit.wording import count, counted, listing, percent, seconds
 
 # A miss rate that grows by this factor between neighbouring rows has passed a cache's size.
 _KNEE_FACTOR = 2

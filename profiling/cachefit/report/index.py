@@ -12,7 +12,7 @@ from cachefit.report.readings import available
 from cachefit.report.schema import Report
 from cachefit.report.storage import PAGE_FILE
 from cachefit.report.tables import Cell, Column, Link, Table, Toned
-from cachefit.report.wording import MISSING, count, counted, percent, seconds
+from cachefit.wording import MISSING, count, counted, percent, seconds
 
 INDEX_FILE = "index.html"
 _GRID_FACTS = (

@@ -23,9 +23,9 @@ from cachefit.report.page import (
 )
 from cachefit.report.readings import available
 from cachefit.report.schema import Report
-from cachefit.report.wording import size
 from cachefit.results import Unavailable
 from cachefit.suite.tuning_display import fits_table, race_table
+from cachefit.wording import size
 
 _Blocks = Iterator[Block | None]
 

@@ -14,7 +14,7 @@ from cachefit.report.description import Fact, file_facts, report_facts
 from cachefit.report.readings import COUNTS, STRAY_LINES, Unit, available
 from cachefit.report.schema import Report, Row
 from cachefit.report.storage import CSV_FILE, PAGE_FILE, REPORT_FILE, read_report
-from cachefit.report.wording import listing
+from cachefit.wording import listing
 
 Source = Report | str | os.PathLike[str]
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from cachefit.report.tables import Column, Table
-from cachefit.report.wording import count, percent, size
+from cachefit.wording import count, percent, size
 from memsim import Hierarchy, LevelCounts, Result
 
 Run = tuple[Hierarchy, Result]

@@ -17,7 +17,7 @@ from cachefit.report.figures import INK, MUTED, PALETTE, drawing, separate_legen
 from cachefit.report.readings import COUNTS, Unit, available, row_label
 from cachefit.report.schema import Report, Row
 from cachefit.report.sweep_tables import time_parts
-from cachefit.report.wording import count, seconds, size
+from cachefit.wording import count, seconds, size
 
 _Read = Callable[[Row], float | None]
 

@@ -8,7 +8,7 @@ from cachefit.report import readings
 from cachefit.report.readings import COUNTS, available
 from cachefit.report.schema import Report, Row
 from cachefit.report.tables import Cell, Column, Table
-from cachefit.report.wording import MISSING, change, count, counted, percent, seconds, significant, size
+from cachefit.wording import MISSING, change, count, counted, percent, seconds, significant, size
 
 _Entry = tuple[Column, Callable[[Row], Cell]]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cachefit.report.tables import Column, Table, print_table, printable
-from cachefit.report.wording import seconds, significant, size
+from cachefit.wording import seconds, significant, size
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -2,13 +2,13 @@
 
 from cachefit.report.page import Picture, Section
 from cachefit.report.tables import Column, Table
-from cachefit.report.wording import listing, significant
 from cachefit.studies import cycles_figures as figures
 from cachefit.studies import cycles_verdicts as verdicts
 from cachefit.studies.cycles import BASE, DECAYED_BETA2, PAPER_TRIALS, Results
 from cachefit.studies.cycles_cells import KNEE_FACTOR, PathSpec
 from cachefit.studies.findings import Findings
 from cachefit.studies.page import paper_beside_ours
+from cachefit.wording import listing, significant
 
 PAPER = "Ian Gemp and Brian McWilliams, The Unreasonable Effectiveness of Adam on Cycles"
 

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from cachefit.report.wording import significant
 from cachefit.studies.cycles import BASE, DECAYED_BETA2, Results
 from cachefit.studies.cycles_cells import Curve
 from cachefit.studies.findings import Claim, judge
+from cachefit.wording import significant
 
 PAPER_BEST_BETA2 = 0.642
 BETA2_TOLERANCE = 0.02

@@ -6,13 +6,13 @@ from matplotlib.figure import Figure
 from cachefit.report.figures import MUTED, drawing, shared_legend
 from cachefit.report.page import Beside, Picture, Section
 from cachefit.report.tables import Column, Table
-from cachefit.report.wording import listing
 from cachefit.studies import gan_verdicts as verdicts
 from cachefit.studies.cycles_page import PAPER
 from cachefit.studies.findings import Findings
 from cachefit.studies.gan import Results
 from cachefit.studies.gan_records import FULL
 from cachefit.studies.page import paper_beside_ours
+from cachefit.wording import listing
 from swsgd.cycles.gan_settings import GanSettings
 
 CIFAR_TRAINING_IMAGES = 50_000

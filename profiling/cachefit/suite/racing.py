@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from cachefit import wording
 from cachefit.data.dataset import Dataset
 from cachefit.predict.results import Race, Racer
-from cachefit.report import wording
 from cachefit.results import Unavailable
 from cachefit.suite.cells import Progress
 from swsgd import Problem, Settings, Trainer

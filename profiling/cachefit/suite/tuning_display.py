@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cachefit.predict.answers import answers
 from cachefit.predict.results import Race, Tuning
 from cachefit.report.tables import Column, Table, print_table, printable
-from cachefit.report.wording import MISSING, change, count, seconds, significant, size
+from cachefit.wording import MISSING, change, count, seconds, significant, size
 
 if TYPE_CHECKING:
     from rich.console import Console
