@@ -18,6 +18,8 @@ COMMON_FLAGS = [
     "-g1",
     "-fno-math-errno",
     "-ffp-contract=fast",
+    # The 24 sums of an AVX-512 or NEON tile stay in registers only if its loops unroll whole.
+    "--param=max-completely-peeled-insns=2000",
     # A loop turned into a call to memset or memcpy would touch memory in a way the trace does not know.
     "-fno-builtin-memset",
     "-fno-builtin-memcpy",

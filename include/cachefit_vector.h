@@ -65,7 +65,7 @@ CF_INLINE cf_vec cf_sqrt(cf_vec value) {
 #else
 #define CF_REGISTERS 16
 #endif
-#ifdef __FP_FAST_FMAF
+#if defined(__FMA__) || defined(__FP_FAST_FMAF) || defined(__aarch64__)
 #define CF_FUSED 1
 #else
 #define CF_FUSED 0
@@ -96,7 +96,8 @@ CF_INLINE cf_vec cf_either(cf_vec a, cf_vec b) { return (cf_vec)((cf_lane_bits)a
 CF_INLINE cf_vec cf_in_register(cf_vec value) {
 #if defined(__aarch64__)
     __asm__("" : "+w"(value));
-#elif defined(__x86_64__) && CF_VECTOR_BYTES <= __BIGGEST_ALIGNMENT__
+#elif defined(__AVX512F__) || (defined(__AVX2__) && CF_VECTOR_BYTES <= 32) \
+    || (defined(__x86_64__) && CF_VECTOR_BYTES == 16)
     __asm__("" : "+v"(value));
 #endif
     return value;
@@ -245,7 +246,9 @@ CF_INLINE cf_words cf_equal_words(cf_words a, cf_words b) { return (cf_words)(a 
 
 CF_INLINE cf_words cf_select_words(cf_words mask, cf_words chosen, cf_words other) {
 #if defined(__AVX2__) && CF_WORD_LANES == 8
-    return (cf_words)_mm256_blendv_ps((__m256)other, (__m256)chosen, (__m256)mask);
+    /* GCC's intrinsic first compares the mask with zero, which a mask has no need of. */
+    __asm__("vblendvps %3, %2, %1, %0" : "=x"(other) : "x"(other), "x"(chosen), "x"(mask));
+    return other;
 #else
     return other ^ ((other ^ chosen) & mask);
 #endif
