@@ -18,7 +18,7 @@ from cachefit.predict.results import (
 )
 from cachefit.report.schema import PerfPrediction
 from cachefit.results import PerfEvent, Unavailable
-from cachefit.suite import streaming, tuning
+from cachefit.suite import tuning
 from cachefit.suite.plan import Curve
 from swsgd import Problem, Settings
 from swsgd.nested.records import Nesting, StreamStats
@@ -144,8 +144,10 @@ def time_windows(spec: TimedRun) -> Curve:
 
 
 def run_stream(spec: StreamRun) -> StreamStats:
+    from cachefit.suite.streaming import measure_stream
+
     spec.problem()
-    return streaming.measure_stream(spec.workload, spec.nesting)
+    return measure_stream(spec.workload, spec.nesting)
 
 
 def tune(spec: TuningRun) -> Tuning:
