@@ -16,7 +16,7 @@ from cachefit.files import user_cache_folder, write_atomically
 from cachefit.measure import calibration_kernels as kernels
 from cachefit.measure import calibration_memory as memory
 from cachefit.measure import machine
-from cachefit.measure.calibration_ranks import neighbour_cpus, pinned
+from cachefit.measure.calibration_ranks import check_ranks, neighbour_cpus, pinned
 from cachefit.predict.results import CALIBRATION_FORMAT, Calibration, CalibrationKey
 from cachefit.suite.build import build_digest
 from swsgd.variants import choose_variant
@@ -85,7 +85,7 @@ def as_calibrated(calibration: Calibration) -> Iterator[None]:
 
 def _key(cpu: int | None, ranks: int) -> CalibrationKey:
     cpu = machine.choose_cpu(cpu)
-    neighbour_cpus(cpu, ranks)
+    check_ranks(ranks)
     text = os.environ.get(SECONDS_VARIABLE) or str(USUAL_SECONDS)
     try:
         seconds = float(text)
@@ -114,25 +114,25 @@ def _measure(key: CalibrationKey, progress: Callable[[float], object]) -> Calibr
             listed, others, largest, MEMORY_SHARE * key.seconds, lambda done: progress(MEMORY_SHARE * done)
         )
         others.window_bytes = levels[-2].effective_bytes or largest
-        costs = kernels.probe_kernels(
-            hierarchy,
-            levels,
-            largest,
-            (1 - MEMORY_SHARE) * key.seconds,
-            lambda done: progress(MEMORY_SHARE + (1 - MEMORY_SHARE) * done),
+        of_memory = Calibration(
+            key=key,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            levels=levels,
+            row_bytes=memory.ROW_BYTES,
+            old_row_costs=old_row_costs,
+            fresh_row_seconds=fresh_row_seconds,
+            reference_seconds=0,
+            kernel_seconds={},
+            waiting_seconds={},
         )
-    progress(1)
-    return Calibration(
-        key=key,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        levels=levels,
-        row_bytes=memory.ROW_BYTES,
-        old_row_costs=old_row_costs,
-        fresh_row_seconds=fresh_row_seconds,
-        reference_seconds=costs.reference_seconds,
-        kernel_seconds=costs.kernel_seconds,
-        waiting_seconds=costs.waiting_seconds,
-    )
+        rest = 1 - MEMORY_SHARE
+        return kernels.probe_kernels(
+            of_memory,
+            hierarchy,
+            largest,
+            rest * key.seconds,
+            lambda done: progress(MEMORY_SHARE + rest * done),
+        )
 
 
 def _unless_drifted(stored: Calibration) -> Calibration | None:

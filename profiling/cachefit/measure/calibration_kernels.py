@@ -1,30 +1,25 @@
 """Finds what a unit of each tile's work costs, and what a line from each level adds to it."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from cachefit.measure.calibration_timing import TimedTrainer
-from cachefit.measure.calibration_workloads import Workloads
-from cachefit.predict.results import LevelSpeed
-from cachefit.predict.runtime import Demand, demand_of, effective_hierarchy
+from cachefit.measure.calibration_workloads import FAMILIES, Workloads
+from cachefit.predict.results import Calibration
+from cachefit.predict.runtime import Demand, demand_of, effective_hierarchy, expected_cost
 from memsim import Hierarchy
 from swsgd import Problem, Settings
-from swsgd.variants import choose_variant
 
-FEWEST_WORKLOADS = 21
-GROUP = 7
-ROUNDS = 3
-
-
-@dataclass(frozen=True)
-class Costs:
-    reference_seconds: float
-    kernel_seconds: dict[str, float]
-    waiting_seconds: dict[str, float]
+REFERENCE_VISITS = 15
+NOISE = 0.04
+"""A workload that the model misses by more than this counts for less: it was probably disturbed."""
+PRIOR_WEIGHT = 0.02
+REWEIGHTINGS = 6
 
 
 def reference_trainer() -> TimedTrainer:
@@ -36,41 +31,61 @@ def reference_trainer() -> TimedTrainer:
 
 def reference_seconds() -> float:
     reference = reference_trainer()
-    for _ in range(15):
+    for _ in range(REFERENCE_VISITS):
         reference.visit()
     return statistics.median(reference.samples)
 
 
 def probe_kernels(
+    calibration: Calibration,
     listed: Hierarchy,
-    levels: Sequence[LevelSpeed],
     largest_bytes: int,
     seconds: float,
     progress: Callable[[float], object],
-) -> Costs:
+) -> Calibration:
+    """The calibration of the memory system, completed from as many workloads as there is time for."""
     begun = time.perf_counter()
-    hierarchy = effective_hierarchy(listed, levels)
+    hierarchy = effective_hierarchy(listed, calibration.levels)
+    workloads = iter(Workloads(hierarchy.data_levels[-1].size, largest_bytes))
     reference = reference_trainer()
     demands: list[Demand] = []
-    times: list[float] = []
-    for problem, settings in Workloads([cache.size for cache in hierarchy.data_levels], largest_bytes):
-        demands.append(demand_of(problem, settings, hierarchy, levels, choose_variant()))
-        trainer = TimedTrainer(problem, settings)
-        for _ in range(ROUNDS):
-            trainer.visit()
-        reference.visit()
-        times.append(statistics.median(trainer.samples))
-        progress((time.perf_counter() - begun) / seconds)
-        if len(times) >= FEWEST_WORKLOADS and time.perf_counter() - begun > seconds:
-            break
+    relative_times: list[float] = []
+    while not demands or time.perf_counter() - begun < seconds:
+        for problem, settings in itertools.islice(workloads, len(FAMILIES)):
+            demands.append(demand_of(problem, settings, hierarchy, calibration))
+            trainer = TimedTrainer(problem, settings)
+            reference.visit()
+            trainer.visit(samples=3)
+            reference.visit()
+            relative_times.append(
+                statistics.median(trainer.samples) / statistics.mean(reference.samples[-2:])
+            )
+            progress((time.perf_counter() - begun) / seconds)
+    usual = statistics.median(reference.samples)
+    costs = fit_costs(demands, [usual * relative for relative in relative_times], calibration)
+    kernels = {name for demand in demands for name in demand.work}
+    return structs.replace(
+        calibration,
+        reference_seconds=usual,
+        kernel_seconds={name: cost for name, cost in costs.items() if name in kernels},
+        waiting_seconds={name: cost for name, cost in costs.items() if name not in kernels},
+    )
+
+
+def fit_costs(
+    demands: Sequence[Demand], seconds: Sequence[float], calibration: Calibration
+) -> dict[str, float]:
+    """Non-negative costs that make the relative errors small, drawn gently towards the expected ones."""
     from scipy.optimize import nnls
 
-    work = sorted({name for demand in demands for name in demand.work})
-    lines = sorted({name for demand in demands for name in demand.lines})
-    A = np.array([[d.work.get(n, 0) for n in work] + [d.lines.get(n, 0) for n in lines] for d in demands])
-    x = nnls(A / np.array(times)[:, None] * 1e-9, np.ones(len(times)), maxiter=10000)[0] * 1e-9
-    return Costs(
-        statistics.median(reference.samples),
-        dict(zip(work, x.tolist())),
-        dict(zip(lines, x[len(work) :].tolist())),
-    )
+    counts = [demand.work | demand.lines for demand in demands]
+    names = sorted(set().union(*counts))
+    expected, doubt = np.array([expected_cost(name, calibration) for name in names]).T
+    # Each cost is in units of its doubt, and each workload in units of its time.
+    shares = np.array([[each.get(name, 0) for name in names] for each in counts]) * doubt / np.c_[seconds]
+    weights = np.ones(len(shares))
+    for _ in range(REWEIGHTINGS):
+        rows = np.vstack([shares * np.c_[weights], PRIOR_WEIGHT * np.eye(len(names))])
+        costs, _ = nnls(rows, np.r_[weights, PRIOR_WEIGHT * expected / doubt], maxiter=100 * len(names))
+        weights = np.sqrt(NOISE / np.maximum(abs(shares @ costs - 1), NOISE))
+    return dict(zip(names, (costs * doubt).tolist(), strict=True))

@@ -15,15 +15,16 @@ from numpy.typing import NDArray
 
 from cachefit.measure._calibration_probe import chase, read_rows
 from cachefit.predict.results import MEMORY, Calibration, LevelSpeed, OldRowCost
+from cachefit.predict.runtime import LINE_BYTES, cost_at
 
 ROW_BYTES = 3136
 """A row of 784 float32 features."""
-LINE_BYTES = 64
 HUGE_PAGE_BYTES = 2 << 20
 SIZES_PER_DOUBLING = 3
-SAMPLE_BYTES = 16 << 20
+SAMPLE_BYTES = 48 << 20
+BLOCK_ROWS = 8
 CHASED_LOADS = 50_000
-KNEE_SHARE = 0.25
+KNEE_SHARE = 0.2
 """A level ends where a read has gone this far towards the next level's cost."""
 LEAST_CONTRAST = 1.1
 """Two levels whose costs differ by less cannot be told apart by timing."""
@@ -38,9 +39,12 @@ class Rows:
         self.starts = np.arange(size // ROW_BYTES) * ROW_BYTES
 
     def reread(self, window_bytes: int) -> float:
-        """Seconds per row over a few milliseconds of passes through the window."""
+        """Seconds per row over a few milliseconds of passes through the window, to and fro as in training."""
         starts = self.starts[: max(1, window_bytes // ROW_BYTES)]
-        return self.read(starts, math.ceil(SAMPLE_BYTES / window_bytes))
+        blocks_reversed = starts[np.argsort(-(starts // (BLOCK_ROWS * ROW_BYTES)), kind="stable")]
+        return self.read(
+            np.concatenate([starts, blocks_reversed]), math.ceil(SAMPLE_BYTES / window_bytes / 2)
+        )
 
     def read(self, starts: NDArray[np.int64], passes: int = 1) -> float:
         begun = time.thread_time()
@@ -119,8 +123,8 @@ def probe_memory(
 
 def settled_cost(rows: Rows, window_bytes: int, last_level_bytes: int) -> float:
     # A victim or adaptive cache takes more than one pass to fill.
-    for _ in range(2 if window_bytes <= last_level_bytes else 0):
-        rows.read(rows.starts[: window_bytes // ROW_BYTES + 1])
+    if window_bytes <= 2 * last_level_bytes:
+        rows.reread(window_bytes)
     return rows.reread(window_bytes)
 
 
@@ -136,15 +140,10 @@ def plateau_sizes(listed: Mapping[str, int], largest_bytes: int) -> dict[str, in
     """For each level, and memory, a size that overflows the level before it and is safely inside this one."""
     inner = [math.inf, *listed.values()]
     inside = {
-        name: int(min(4 * below, size / 2))
+        name: int(min(4 * below, size / 2) if below < math.inf else 0.75 * size)
         for (name, size), below in zip(listed.items(), inner, strict=False)
     }
     return {name: min(size, largest_bytes) for name, size in inside.items()} | {MEMORY: largest_bytes}
-
-
-def cost_at(costs: Sequence[OldRowCost], size: float) -> float:
-    sizes = np.log([cost.window_bytes for cost in costs])
-    return float(np.interp(math.log(size), sizes, [cost.seconds for cost in costs]))
 
 
 def effective_capacities(listed: Mapping[str, int], costs: Sequence[OldRowCost]) -> dict[str, int]:

@@ -19,13 +19,15 @@ def pinned(cpu: int) -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
+def check_ranks(ranks: int) -> None:
+    most = len(os.sched_getaffinity(0))
+    if not isinstance(ranks, Integral) or not 1 <= ranks <= most:
+        raise ValueError(f"--ranks must be from 1 to {most}, the CPUs that this process may use, not {ranks}")
+
+
 def neighbour_cpus(cpu: int, ranks: int) -> list[int]:
     """A CPU for each other rank: whole cores before SMT siblings, and first those that share a cache."""
     allowed = sorted(os.sched_getaffinity(0) - {cpu})
-    if not isinstance(ranks, Integral) or not 1 <= ranks <= len(allowed) + 1:
-        raise ValueError(
-            f"--ranks must be from 1 to {len(allowed) + 1}, the CPUs this process may use, not {ranks}"
-        )
     if ranks == 1:
         return []
     ours, cores = _caches_of(cpu), {_core_of(cpu)}

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from swsgd import Problem, Settings, Trainer
 
-SAMPLE_SECONDS = 0.003
+SAMPLE_SECONDS = 0.002
+LONG_SECONDS = 0.01
 
 
 class TimedTrainer:
@@ -22,10 +23,11 @@ class TimedTrainer:
         self._steps = 1
         self._run()
 
-    def visit(self) -> None:
-        """Win the caches back from whatever ran last, then take a sample."""
-        self._run()
-        self.samples.append(self._run())
+    def visit(self, samples: int = 1) -> None:
+        """Win the caches back from whatever ran last, then take samples: just one if a step is long."""
+        if self._run() > LONG_SECONDS:
+            samples = 1
+        self.samples += [self._run() for _ in range(samples)]
 
     def _run(self) -> float:
         # The thread's own clock leaves out any turn that another process takes on this CPU.

@@ -1,11 +1,11 @@
 """The fixed, synthetic workloads whose times give the kernels' costs.
 
-No batch is a power of two and no width a round number, so none is a configuration that anybody asks about.
+Their data is made for the purpose and every batch is odd, so none is a configuration that anybody asks about.
 """
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,84 +16,97 @@ from cachefit.data.synthetic import activities, glyphs
 from swsgd import Problem, Settings
 from swsgd.settings import OPTIMIZERS
 
-ELEMENTS = ("float32", "uint8", "float64")
-FAMILIES = ("linear", "dense", "skip", "sparse", "linear", "dense", "skip")
-STEP_MULTIPLY_ADDS = 1.2e8
-"""Keeps a step to a few milliseconds."""
+# The lengths of these and of OPTIMIZERS share no factor, so that taking each in turn meets every combination.
+FAMILIES = ("one output", "dense", "skip", "sparse", "linear", "one output", "skip", "sparse")
+ELEMENTS = ("uint8", "float32", "float64")
+WINDOWS = ("none", "few", "cached", "none", "beyond")
+STEP_MULTIPLY_ADDS = 5e7
+"""Keeps a step to a few milliseconds, unless its window is to overflow the last cache."""
 
 
 class Workloads:
     """Draws problems and settings over a few pools of data, the largest of ``largest_bytes``."""
 
-    def __init__(self, cache_sizes: Sequence[int], largest_bytes: int) -> None:
+    def __init__(self, cached_bytes: int, largest_bytes: int) -> None:
         self._random = np.random.default_rng(0)
-        self._caches, self._largest = cache_sizes, largest_bytes
-        # Each of these bytes is non-zero, and any four or eight of them make a moderate float.
+        self._cached, self._largest = cached_bytes, largest_bytes
+        # Any four or eight of these bytes make a moderate float.
         self._pool = np.full(largest_bytes, 0x3C, np.uint8)
-        self._images = [glyphs(6_000, 0, side, pen).X for side, pen in ((20, 30), (26, 90), (30, 50))]
-        self._compounds = [activities(6_000, 24, features) for features in (3_000, 25_000, 120_000)]
+        self._images = [glyphs(2_000, 0, side, pen).X for side, pen in ((24, 30), (26, 90), (30, 60))]
+        self._compounds = [activities(6_000, 24, features) for features in (5_000, 50_000, 150_000)]
 
     def __iter__(self) -> Iterator[tuple[Problem, Settings]]:
-        """Endless. Optimisers, elements and families take turns, so that the first few cover them all."""
-        optimizers = list(OPTIMIZERS)
-        for index, family in enumerate(itertools.cycle(FAMILIES)):
-            turn = index // len(FAMILIES)
-            settings = Settings(
-                hidden=self._hidden(family),
-                optimizer=optimizers[(index + turn) % len(optimizers)],
-                batch=self._between(9, 600) | 1,
-            )
-            problem = self._problem(family, ELEMENTS[(index + turn) % len(ELEMENTS)], settings)
-            yield problem, self._with_window(problem, settings)
+        """Endless, and the first few already use every kernel."""
+        turns = map(itertools.cycle, (FAMILIES, ELEMENTS, WINDOWS, OPTIMIZERS))
+        for family, element, window, optimizer in zip(*turns, strict=True):
+            settings = Settings(self._hidden(family, window), optimizer, batch=self._between(13, 600) | 1)
+            if family == "sparse":
+                problem = self._sparse(settings)
+            else:
+                large = window == "beyond" or self._chance(0.3 if family == "skip" else 0.6)
+                X = (
+                    self._mostly_zeros(element, large)
+                    if family == "skip"
+                    else self._dense(family, element, large)
+                )
+                problem = self._with_targets(X, family)
+            yield problem, self._with_window(problem, settings, window)
 
     def _between(self, least: float, most: float) -> int:
-        return round(math.exp(self._random.uniform(math.log(least), math.log(most))))
+        return round(math.exp(self._random.uniform(math.log(least), math.log(max(least, most)))))
 
-    def _hidden(self, family: str) -> tuple[int, ...]:
-        if family == "linear" or (family == "sparse" and self._random.random() < 0.15):
+    def _chance(self, share: float) -> bool:
+        return self._random.random() < share
+
+    def _hidden(self, family: str, window: str) -> tuple[int, ...]:
+        if family in ("one output", "linear") or (family == "sparse" and self._chance(0.1)):
             return ()
-        return tuple(self._between(20, 300) | 1 for _ in range(self._random.integers(1, 4)))
+        if window == "beyond":
+            return (self._between(30, 140 if family == "sparse" else 70),)
+        return tuple(self._between(30, 280) for _ in range(self._random.integers(1, 4)))
 
-    def _problem(self, family: str, element: str, settings: Settings) -> Problem:
-        random = self._random
-        if family == "sparse":
-            contents = self._compounds[random.integers(len(self._compounds))]
-            return Problem.regression(contents.X, contents.y, check=False)
-        if family == "skip":
-            X = self._mostly_zeros(element)
+    def _sparse(self, settings: Settings) -> Problem:
+        row_bytes = 4 * (settings.hidden or (24,))[0] * (1 + settings.state_arrays)
+        affordable = [c for c in self._compounds if c.X.shape[1] * row_bytes < 1.5 * self._largest]
+        contents = affordable[-1] if affordable and self._chance(0.8) else self._compounds[0]
+        return Problem.regression(contents.X, contents.y, check=False)
+
+    def _dense(self, family: str, element: str, large: bool) -> NDArray[Any]:
+        dtype = np.dtype("float32" if family == "one output" and self._chance(0.8) else element)
+        features = self._between(150, 1600)
+        size = self._largest if large else self._between(self._cached / 50, self._cached / 2)
+        rows = max(50, min(size // (features * dtype.itemsize), 200_000))
+        return self._pool[: rows * features * dtype.itemsize].view(dtype).reshape(rows, features)
+
+    def _mostly_zeros(self, element: str, large: bool) -> NDArray[Any]:
+        """Zeros in patches, as in images, or anywhere: the two differ in their mispredicted branches."""
+        if self._chance(0.75):
+            X = self._images[self._random.integers(len(self._images))]
         else:
-            features = self._between(40, 2500)
-            row_bytes = features * np.dtype(element).itemsize
-            size = (
-                self._largest if random.random() < 0.6 else self._between(self._largest / 300, self._largest)
-            )
-            rows = min(max(size // row_bytes, 4 * settings.batch), self._largest // row_bytes, 400_000)
-            X = self._pool[: rows * row_bytes].view(element).reshape(rows, features)
-        options: dict[str, Any] = {"check": False, "form": "skip" if family == "skip" else "dense"}
-        if random.random() < (0.6 if family == "linear" else 0.3):
-            outputs = 1 if random.random() < 0.7 else self._between(2, 30)
+            X = self._random.integers(256, size=(2_000, self._between(200, 1200)), dtype=np.uint8)
+            X = X < self._between(15, 110)
+        if large:
+            return np.tile(X.astype(np.uint8), (self._largest // 2 // X.size + 1, 1))
+        return X.astype(element)
+
+    def _with_targets(self, X: NDArray[Any], family: str) -> Problem:
+        options: dict[str, Any] = {"check": False, "form": "skip" if family == "skip" else None}
+        outputs = 1 if family == "one output" or self._chance(0.15) else self._between(3, 24)
+        if outputs == 1 or self._chance(0.2):
             return Problem.regression(X, np.ones((len(X), outputs), np.float32), **options)
-        classes = self._between(2, 30)
-        return Problem.classification(X, np.arange(len(X)) % classes, classes, **options)
+        return Problem.classification(X, np.arange(len(X)) % outputs, outputs, **options)
 
-    def _mostly_zeros(self, element: str) -> NDArray[Any]:
-        """Zeros in patches, as in images, or anywhere: the two differ in the branches that are mispredicted."""
-        random = self._random
-        if random.random() < 0.6:
-            X = self._images[random.integers(len(self._images))]
-        else:
-            X = random.integers(256, size=(2_000, self._between(150, 1500)), dtype=np.uint8) < self._between(
-                10, 120
-            )
-        return np.asarray(X, element)
-
-    def _with_window(self, problem: Problem, settings: Settings) -> Settings:
-        inputs = problem.features * (problem.density if problem.form != "dense" else 1)
-        widths = [inputs, *settings.hidden, problem.outputs]
-        row_work = sum(a * max(b, 4) for a, b in itertools.pairwise(widths)) * (6 if problem.sparse else 2)
-        most = min(STEP_MULTIPLY_ADDS / row_work, 3 * self._caches[-1] / (4 * inputs), problem.rows / 2)
-        batch = min(settings.batch, max(9, int(most)) | 1)
-        if most <= 2 * batch or self._random.random() < 0.3:
-            return replace(settings, batch=batch)
-        least = batch if self._random.random() < 0.6 else max(batch, most / 6)
-        return replace(settings, batch=batch, window=self._between(least, most) // batch * batch)
+    def _with_window(self, problem: Problem, settings: Settings, window: str) -> Settings:
+        widths = [problem.features * problem.density, *settings.hidden, problem.outputs]
+        row_work = sum(a * max(b, 4) for a, b in itertools.pairwise(widths)) * (8 if problem.sparse else 2)
+        affordable = min(STEP_MULTIPLY_ADDS / row_work, problem.rows / 3)
+        batch = min(settings.batch, max(13, int(affordable)) | 1)
+        # A sparse row brings its share of the weights; about a sixth of its features are its own.
+        filling = self._cached / (256 + 4 * widths[0] * (1 + widths[1] / 6 if problem.sparse else 1))
+        rows = {
+            "none": 0,
+            "few": self._between(batch, min(8 * batch, affordable)),
+            "cached": min(self._between(filling / 30, filling / 2), 3 * affordable),
+            "beyond": self._between(1.2 * filling, 2.5 * filling),
+        }[window]
+        return replace(settings, batch=batch, window=int(min(rows, 0.6 * problem.rows)) // batch * batch)

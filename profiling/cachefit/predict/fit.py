@@ -1,20 +1,17 @@
 """The largest window that fits a cache level, by simulation."""
 
-import functools
 from dataclasses import replace
 
 from cachefit.predict.estimate import rows_with_room
-from cachefit.predict.replay import EPOCH_SAMPLES, Replay
+from cachefit.predict.replay import Replay, Sampling, misses_only, quick_sampling
 from cachefit.predict.results import LevelFit
 from cachefit.predict.search import last_before_failure
-from cachefit.report.wording import size
+from cachefit.wording import size
 from memsim import Cache, Hierarchy
 from swsgd import Problem, Settings
 from swsgd.trace import Tracer
 
 TOLERATED_SHARE = 0.05
-SAMPLED_ROWS = 8192
-"""An epoch is sampled until the samples' steps have about this many rows between them."""
 COARSE_FROM_BYTES = 2 << 20
 """A level this large holds all that one product touches, so the order within a product cannot matter."""
 
@@ -46,7 +43,7 @@ def largest_fit(
         reason, advice = "The data has fewer than two batches.", "Use a smaller batch."
     else:
         room = rows_with_room(level.size, model, plain.row_bytes, problem.nbytes / problem.rows, batch)
-        fits = FitTest(problem, settings, down_to(hierarchy, level), variant)
+        fits = FitTest(problem, settings, hierarchy, level, variant)
         # Old sparse rows bring their weights, which their own size says nothing of.
         guess = level.size // model if problem.sparse else room // batch
         window = batch * last_before_failure(lambda batches: fits(batches * batch), guess, most)
@@ -70,32 +67,43 @@ def largest_fit(
 
 
 class FitTest:
-    """Tells whether a window fits the last level of a hierarchy, from misses over a later epoch."""
+    """Tells whether a window fits a level, from the misses there in an epoch after the first."""
 
     def __init__(
-        self, problem: Problem, settings: Settings, hierarchy: Hierarchy, variant: str | None
+        self, problem: Problem, settings: Settings, hierarchy: Hierarchy, level: Cache, variant: str | None
     ) -> None:
-        level = hierarchy.data_levels[-1]
-
-        @functools.cache
-        def misses(batch: int, window: int, samples: int) -> float:
-            replay = Replay(problem, replace(settings, batch=batch, window=window), hierarchy, variant)
-            return replay.over_an_epoch(samples, coarse=level.size >= COARSE_FROM_BYTES).mean(level.name)
-
-        self._misses = misses
-        self._batch = settings.batch
+        self._coarse = level.size >= COARSE_FROM_BYTES
+        # What hits further in was used so lately that it would hit in a large plain level too.
+        alone = self._coarse and level.is_basic
+        levels = [level] if alone else hierarchy.levels[: hierarchy.levels.index(level) + 1]
+        self._hierarchy = misses_only(hierarchy, levels)
+        self._problem, self._settings, self._level, self._variant = problem, settings, level, variant
+        self._plain: dict[Sampling, float] = {}
+        self._fresh_row_misses: dict[int, float] = {}
 
     def __call__(self, window: int) -> bool:
-        batch, misses = self._batch, self._misses
+        batch = self._settings.batch
+        sampling = quick_sampling(batch + window)
         # The plain run is sampled at the same steps, so that the luck of its new rows cancels.
-        samples = max(1, min(SAMPLED_ROWS // (batch + window), EPOCH_SAMPLES))
-        return window_fits(
-            misses(batch, window, samples), misses(batch, 0, samples), misses(batch + window, 0, samples)
-        )
+        if sampling not in self._plain:
+            self._plain[sampling] = self._misses(batch, 0, sampling)
+        plain, windowed = self._plain[sampling], self._misses(batch, window, sampling)
+        if window_fits(windowed, plain, plain):
+            return True
+        # Fresh rows miss about alike at nearby sizes, which settles all but a close call.
+        for known, per_row in self._fresh_row_misses.items():
+            if known / 2 <= window <= 2 * known:
+                low, high = (window_fits(windowed, plain, plain + f * per_row * window) for f in (0.6, 1.6))
+                if low == high:
+                    return low
+        all_fresh = self._misses(batch + window, 0, sampling)
+        self._fresh_row_misses[window] = (all_fresh - plain) / window
+        return window_fits(windowed, plain, all_fresh)
 
-
-def down_to(hierarchy: Hierarchy, level: Cache) -> Hierarchy:
-    return hierarchy.changed(levels=hierarchy.levels[: hierarchy.levels.index(level) + 1], tlbs=())
+    def _misses(self, batch: int, window: int, sampling: Sampling) -> float:
+        settings = replace(self._settings, batch=batch, window=window)
+        replay = Replay(self._problem, settings, self._hierarchy, self._variant)
+        return replay.over_an_epoch(sampling, coarse=self._coarse).mean(self._level.name)
 
 
 def whole_budget(tracer: Tracer) -> dict[str, int]:
@@ -115,7 +123,9 @@ def step_budget(
     settings = replace(settings, window=window)
     if not problem.sparse:
         return whole_budget(Tracer(problem, settings, variant))
-    roomy = Hierarchy([Cache("roomy", max(64 << 20, 4 * level.size // 1024 * 1024), 16)])
+    roomy = Hierarchy(
+        [Cache("roomy", max(64 << 20, 4 * level.size // 1024 * 1024), 16)], counting="cachegrind"
+    )
     replay = Replay(problem, settings, roomy, variant)
     replay.tracer.skip(window // replay.tracer.batch)
     regions = replay.count(1, coarse=True).results[0]["roomy"].regions

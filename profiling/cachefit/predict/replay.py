@@ -2,21 +2,42 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from memsim import Hierarchy, Result, Simulator
+from memsim import Cache, Hierarchy, Result, Simulator
 from swsgd import Problem, Settings
 from swsgd.trace import REGIONS, Tracer
 
-EPOCH_SAMPLES = 8
-STEPS_PER_SAMPLE = 2
-"""Steps go through the window in alternate directions, so they are counted in pairs."""
-HISTORY = 3
+HISTORY = 1.5
 """New rows of this many times the caches' size leave nothing in them of what came before."""
+LONG_STEP_ROWS = 4096
+SURVEYED_ENTRIES = 1 << 21
+
+
+class Sampling(NamedTuple):
+    """So many runs of so many steps. Steps alternate in direction, so short ones are counted in pairs."""
+
+    runs: int
+    steps: int
+
+
+THOROUGH = Sampling(runs=8, steps=2)
+
+
+def quick_sampling(step_rows: int) -> Sampling:
+    return Sampling(runs=1, steps=1) if step_rows >= LONG_STEP_ROWS else Sampling(runs=2, steps=2)
+
+
+def misses_only(hierarchy: Hierarchy, levels: Sequence[Cache]) -> Hierarchy:
+    """These levels without TLBs and, if they are plain, without write-backs, which triple the time."""
+    counting = "cachegrind" if all(level.is_basic for level in levels) else "lines"
+    return hierarchy.changed(levels=levels, tlbs=(), counting=counting)
 
 
 @dataclass(frozen=True)
@@ -45,7 +66,7 @@ class Replay:
         self.tracer = Tracer(problem, settings, variant)
         self.simulator = Simulator(hierarchy, regions=REGIONS, **options)
         self.line_bytes = hierarchy.data_levels[-1].line
-        self._cached_bytes = sum(level.size for level in hierarchy.data_levels)
+        self._cached_bytes = max(level.size for level in hierarchy.data_levels)
 
     def after_settling(self, warmup: int, steps: int, *, coarse_warmup: bool = False) -> Counted:
         """The steps that a measurement counts, from the same starting state."""
@@ -53,20 +74,18 @@ class Replay:
         self._feed(self.tracer.steps(warmup, coarse=coarse_warmup))
         return self.count(steps)
 
-    def over_an_epoch(self, samples: int = EPOCH_SAMPLES, *, coarse: bool = False) -> Counted:
+    def over_an_epoch(self, sampling: Sampling = THOROUGH, *, coarse: bool = False) -> Counted:
         """Full steps spread evenly through an epoch after the first.
 
         Between samples only the new rows are simulated. Every step touches all else, so one step before
         each sample gives the caches back the content and order that they would have had.
         """
-        tracer = self.tracer
-        full_steps = tracer.problem.rows // tracer.batch
-        first = tracer.steps_per_epoch * (1 + (tracer.window >= tracer.problem.rows - 2 * tracer.batch))
-        if full_steps <= samples * (STEPS_PER_SAMPLE + 1):
+        tracer, (runs, steps) = self.tracer, sampling
+        first, full_steps = tracer.steps_per_epoch, tracer.problem.rows // tracer.batch
+        if full_steps <= runs * steps:
             spans = [(first, full_steps)]
         else:
-            middles = (full_steps * (sample + 0.5) / samples for sample in range(samples))
-            spans = [(first + round(middle - STEPS_PER_SAMPLE / 2), STEPS_PER_SAMPLE) for middle in middles]
+            spans = [(first + int(full_steps * (run + 0.5) / runs - steps / 2), steps) for run in range(runs)]
         counted = Counted([], 0, Counter())
         for start, steps in spans:
             if start > tracer.steps_done:
@@ -82,10 +101,28 @@ class Replay:
         return Counted([self.simulator.result()], steps, Counter(self.tracer.work()))
 
     def _fast_forward(self, steps: int) -> None:
-        batch_bytes = self.tracer.batch * self.tracer.problem.nbytes / self.tracer.problem.rows
-        remembered = min(steps, math.ceil(HISTORY * self._cached_bytes / batch_bytes))
-        self.tracer.skip(steps - remembered)
-        self._feed(self.tracer.steps(remembered, loads_only=True))
+        tracer = self.tracer
+        remembered = math.ceil(HISTORY * self._cached_bytes * tracer.steps_per_epoch / self._epoch_bytes)
+        if (
+            not tracer.problem.sparse
+            and (tracer.steps_done + steps + 1) % tracer.steps_per_epoch >= remembered
+        ):
+            remembered = 0  # the caches can hold only rows of this epoch, and it has no more use for them
+        if steps > remembered:
+            tracer.skip(steps - remembered)
+        self._feed(tracer.steps(min(steps, remembered), loads_only=True))
+
+    @cached_property
+    def _epoch_bytes(self) -> float:
+        """At least this much is brought in by an epoch's new rows: themselves and, if sparse, their weights."""
+        problem = self.tracer.problem
+        row_bytes = problem.dense_row_bytes or 8 * problem.density * problem.features
+        if not problem.sparse or "subset" in problem.arrays:
+            return problem.rows * (row_bytes + 4)
+        used = np.zeros(problem.features, bool)
+        used[problem.arrays["columns"][:SURVEYED_ENTRIES]] = True
+        weights = self.tracer.model.layers[0].floats * (1 + self.tracer.settings.state_arrays)
+        return problem.nbytes + 4 * weights * float(used.mean())
 
     def _feed(self, chunks: Iterable[NDArray[Any]]) -> None:
         for records in chunks:

@@ -1,17 +1,25 @@
 """Seconds per step, from the kernels' in-cache costs and the simulated traffic, as in the ECM model."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from cachefit.predict.replay import Replay
-from cachefit.predict.results import ARITHMETIC, MEMORY, Calibration, LevelSpeed, TimePrediction
+import numpy as np
+
+from cachefit.predict.replay import Replay, Sampling, misses_only
+from cachefit.predict.results import ARITHMETIC, MEMORY, Calibration, LevelSpeed, OldRowCost, TimePrediction
 from memsim import Hierarchy
 from swsgd import Problem, Settings
-from swsgd.trace import REGIONS
+from swsgd.trace import REGIONS, Tracer
 
-SAMPLED_ROWS = 1024
-MOST_SAMPLES = 4
+LINE_BYTES = 64
+LONG_STEP_ROWS = 1024
+FASTEST_RISE = 5
+"""Keeps a few stray conflict misses from being taken for a window at the brink."""
+FIRST_LEVEL_CYCLES = 5
+EXPECTED_CYCLES = {"calls": (60, 90), "loops": (9, 24), "edge": (1, 1.5), "inner": (1, 2.5)}
 
 
 @dataclass(frozen=True)
@@ -33,36 +41,74 @@ def predict_time_on(
     problem: Problem, settings: Settings, hierarchy: Hierarchy, calibration: Calibration
 ) -> TimePrediction:
     """A step on the calibrated core, were its caches of exactly these sizes."""
-    demand = demand_of(problem, settings, hierarchy, calibration.levels, calibration.key.variant)
-    return combine(demand, calibration.kernel_seconds, calibration.waiting_seconds, calibration.levels)
+    demand = demand_of(problem, settings, hierarchy, calibration)
+    return combine(demand, calibration)
 
 
 def effective_hierarchy(listed: Hierarchy, levels: Sequence[LevelSpeed]) -> Hierarchy:
-    """Each level cut down to the whole sets that timing showed the process to have."""
+    """Each level cut down to what timing showed the process to have."""
     effective = {level.name: level.effective_bytes for level in levels}
     for cache in listed.data_levels:
         set_bytes = cache.ways * cache.line
-        size = min(cache.size, effective.get(cache.name) or cache.size)
-        listed = listed.changed(cache.name, size=max(1, size // set_bytes) * set_bytes)
+        sets = (effective.get(cache.name) or cache.size) // set_bytes
+        if sets < cache.sets:
+            listed = listed.changed(cache.name, size=_prime_up_to(sets) * set_bytes)
     return listed
 
 
-def demand_of(
-    problem: Problem, settings: Settings, hierarchy: Hierarchy, speeds: Sequence[LevelSpeed], variant: str
-) -> Demand:
-    replay = Replay(problem, settings, hierarchy, variant)
-    rows = replay.tracer.batch + replay.tracer.window
-    counted = replay.over_an_epoch(max(1, min(SAMPLED_ROWS // rows, MOST_SAMPLES)), coarse=True)
-    lines: dict[str, float] = {}
+def _prime_up_to(limit: int) -> int:
+    """A count of sets that shares a factor with some stride would make conflicts that the real cache lacks."""
+    primes = (n for n in range(limit, 1, -1) if all(n % factor for factor in range(2, math.isqrt(n) + 1)))
+    return next(primes, 1)
+
+
+def demand_of(problem: Problem, settings: Settings, hierarchy: Hierarchy, calibration: Calibration) -> Demand:
     caches = hierarchy.data_levels
+    replay = Replay(problem, settings, misses_only(hierarchy, caches), calibration.key.variant)
+    tracer = replay.tracer
+    long = tracer.batch + tracer.window >= LONG_STEP_ROWS
+    # How many dense rows are still cached changes through an epoch; sparse weights are alike all through.
+    sampling = Sampling(runs=1 if long or problem.sparse else 2, steps=1 if long else 2)
+    counted = replay.over_an_epoch(sampling, coarse=True)
+    lines: defaultdict[str, float] = defaultdict(float)
     for region in REGIONS:
-        missed = [counted.mean(cache.name, region=region) * cache.line / 64 for cache in caches]
-        for server, (arrived, passed_on) in zip(
-            _servers(len(caches), speeds), pairwise([*missed, 0]), strict=True
-        ):
-            key = f"{server}.{replay.tracer.form}.{region}"
-            lines[key] = lines.get(key, 0) + max(0, arrived - passed_on)
-    return Demand({name: count / counted.steps for name, count in counted.work.items()}, lines)
+        missed = [counted.mean(cache.name, region=region) * cache.line / LINE_BYTES for cache in caches]
+        if region == "old_rows" and tracer.window and not problem.sparse:
+            window_lines = tracer.window * tracer.row_bytes / LINE_BYTES
+            missed[-1] = window_lines * really_missing(missed[-1] / window_lines, calibration)
+        served = (max(0.0, arrived - passed_on) for arrived, passed_on in pairwise([*missed, 0]))
+        for server, count in zip(_servers(len(caches), calibration.levels), served, strict=True):
+            lines[f"{server}.{_kind_of_access(tracer, region)}"] += count
+    return Demand({name: count / counted.steps for name, count in counted.work.items()}, dict(lines))
+
+
+def really_missing(share: float, calibration: Calibration) -> float:
+    """The share of a window that comes from memory, given the share that would under LRU.
+
+    LRU keeps one cache's worth of any window that is walked to and fro. Real last levels may keep far less,
+    so the answer is read from the timed curve, at the size at which LRU misses this share.
+    """
+    last, memory = calibration.levels[-2:]
+    inside, outside = (calibration.row_bytes / level.bytes_per_second for level in (last, memory))
+    if outside <= inside or share >= 1:
+        return min(share, 1)
+    cost = cost_at(calibration.old_row_costs, (last.effective_bytes or 1) / (1 - share))
+    return max(share, min(1, FASTEST_RISE * share, (cost - inside) / (outside - inside)))
+
+
+def cost_at(costs: Sequence[OldRowCost], window_bytes: float) -> float:
+    sizes = np.log([cost.window_bytes for cost in costs])
+    return float(np.interp(math.log(window_bytes), sizes, [cost.seconds for cost in costs]))
+
+
+def _kind_of_access(tracer: Tracer, region: str) -> str:
+    """Accesses that the arithmetic and the prefetchers hide about equally well."""
+    rows = region in ("new_rows", "old_rows")
+    if tracer.form == "sparse":
+        return "sparse_rows" if rows else f"sparse_{region}"
+    if not rows:
+        return "model"
+    return f"{'linear' if tracer.form == 'dense' and not tracer.settings.hidden else tracer.form}_{region}"
 
 
 def _servers(caches: int, speeds: Sequence[LevelSpeed]) -> list[str]:
@@ -72,16 +118,29 @@ def _servers(caches: int, speeds: Sequence[LevelSpeed]) -> list[str]:
     return [*middle, *[last] * (caches > 1), MEMORY]
 
 
-def combine(
-    demand: Demand,
-    kernel_seconds: Mapping[str, float],
-    line_seconds: Mapping[str, float],
-    levels: Sequence[LevelSpeed],
-) -> TimePrediction:
-    arithmetic = sum(kernel_seconds.get(name, 0) * count for name, count in demand.work.items())
-    waiting = {level.name: 0.0 for level in levels[1:]}
-    for key, lines in demand.lines.items():
-        server = key.partition(".")[0]
-        waiting[server] = waiting.get(server, 0) + lines * line_seconds.get(key, 0)
+def combine(demand: Demand, calibration: Calibration) -> TimePrediction:
+    costs = calibration.kernel_seconds | calibration.waiting_seconds
+
+    def seconds(name: str, count: float) -> float:
+        return count * costs.get(name, expected_cost(name, calibration)[0])
+
+    arithmetic = sum(seconds(name, count) for name, count in demand.work.items())
+    waiting = {level.name: 0.0 for level in calibration.levels[1:]}
+    for name, lines in demand.lines.items():
+        server = name.partition(".")[0]
+        waiting[server] = waiting.get(server, 0) + seconds(name, lines)
     parts = {ARITHMETIC: arithmetic, **waiting}
     return TimePrediction(sum(parts.values()), arithmetic, waiting, max(parts, key=parts.__getitem__))
+
+
+def expected_cost(name: str, calibration: Calibration) -> tuple[float, float]:
+    """A cost and its uncertainty before any kernel is timed. They stand where the timings say nothing."""
+    subject, _, unit = name.partition(".")
+    for level in calibration.levels:
+        if level.name == subject:
+            transfer = LINE_BYTES / level.bytes_per_second
+            share = 0.3 if level is calibration.levels[1] else 1
+            return share * transfer, transfer * (3 if unit.startswith("sparse") else 1)
+    cycle = calibration.levels[0].latency_seconds / FIRST_LEVEL_CYCLES
+    cycles, doubt = EXPECTED_CYCLES[unit]
+    return cycles * cycle, doubt * cycle

@@ -1,6 +1,8 @@
 """Chooses the windows of a profile: a few small ones, and one on each side of every cache size."""
 
+import math
 from dataclasses import replace
+from itertools import pairwise
 
 from cachefit.predict.estimate import rows_with_room
 from cachefit.predict.fit import model_bytes, step_budget
@@ -9,8 +11,10 @@ from memsim import Cache, Hierarchy
 from swsgd import Problem, Settings
 from swsgd.trace import Tracer
 
-INSIDE, OUTSIDE = 0.65, 1.3
-WIDEST_GAP = 12
+CHEAP_ROWS = 8192
+"""Cachegrind's time grows with the window, so larger ones are spent only on bracketing a cache."""
+AROUND_SMALL, AROUND_LARGE = (0.6, 0.9, 1.3), (0.6, 1.2)
+WIDEST_GAP = 5
 
 
 def default_windows(problem: Problem, settings: Settings, hierarchy: Hierarchy) -> list[int]:
@@ -20,12 +24,15 @@ def default_windows(problem: Problem, settings: Settings, hierarchy: Hierarchy) 
     chosen = {0, 1, 2}
     for level in hierarchy.data_levels:
         if filling := batches_to_fill(problem, settings, level, tracer):
-            chosen |= {int(INSIDE * filling), max(filling + 1, round(OUTSIDE * filling))}
-    ordered = sorted({min(batches, most) for batches in chosen})
-    for below, above in zip(ordered[1:], ordered[2:], strict=False):
-        if above > WIDEST_GAP * below:
-            ordered.append(round((below * above) ** 0.5))
-    return sorted(batches * tracer.batch for batches in ordered)
+            *inside, outside = AROUND_SMALL if filling * tracer.batch <= CHEAP_ROWS else AROUND_LARGE
+            chosen |= {int(share * filling) for share in inside}
+            chosen.add(max(filling + 1, round(outside * filling)))
+    chosen = {min(batches, most) for batches in chosen}
+    for below, above in pairwise(sorted(chosen - {0})):
+        parts = math.ceil(math.log(above / below, WIDEST_GAP))
+        between = (round(below * (above / below) ** (part / parts)) for part in range(1, parts))
+        chosen |= {batches for batches in between if batches * tracer.batch <= CHEAP_ROWS}
+    return sorted(batches * tracer.batch for batches in chosen)
 
 
 def batches_to_fill(problem: Problem, settings: Settings, level: Cache, tracer: Tracer) -> int:

@@ -15,6 +15,7 @@ from cachefit.data.loading import load
 from cachefit.data.workload import Workload
 from cachefit.measure.calibration import as_calibrated, calibrate
 from cachefit.measure.calibration_check import confirm_fit
+from cachefit.measure.calibration_ranks import check_ranks
 from cachefit.measure.machine import choose_cpu
 from cachefit.predict.cheap import cheap_window
 from cachefit.predict.estimate import estimate_fit
@@ -65,6 +66,7 @@ def tune(
     if (raced or stream) and (own_trainer or not timed):
         raise ValueError("--target-loss, --budget and --stream time our own trainer; they need a workload")
     cpu = choose_cpu(cpu)
+    check_ranks(ranks)
     listed = (
         cache
         if isinstance(cache, memsim.Hierarchy)
