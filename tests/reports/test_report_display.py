@@ -123,6 +123,19 @@ def test_users_text_stays_text():
     assert "\x1b" not in printed
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_figure_keeps_any_script_as_text():
+    drawn = svg(sweep_figures.counts_figure(program_report(values=("\u884c\u5217", "<b>"))))
+    assert ">\u884c\u5217</text>" in drawn
+    assert ">&lt;b&gt;</text>" in drawn
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_run_without_one_miss_still_has_a_page():
+    page = Parsed(report_page(trainer_report((0,), lambda window: trainer_row(window, ll=0), tuning=None)))
+    assert "Cachegrind counts 0 last-level misses per new row without a window." in page.texts
+
+
 def test_synthetic_data_is_labelled():
     report = trainer_report(data=replace(trainer_report().data, synthetic=True))
     assert "digits (synthetic)" in on_terminal(report)
@@ -179,6 +192,7 @@ def test_the_leading_figure_draws_the_reports_numbers_and_marks_the_caches():
     lines = {line.get_label(): line for line in misses.lines}
     assert list(lines["predicted"].get_ydata()) == [50.5] * 3
     assert lines["Cachegrind"].get_xydata().tolist() == [[0, 50], [100, 50], [400, 50]]
+    assert list(lines["if old rows missed like new ones"].get_ydata()) == [50.5, 101, 252.5]
     marks = [
         (line.get_label(), round(line.get_xdata()[0])) for line in misses.lines if "size" in line.get_label()
     ]

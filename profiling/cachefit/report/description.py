@@ -54,7 +54,7 @@ def file_facts(file: CounterFile) -> list[Fact]:
 def title(report: Report) -> str:
     if isinstance(report.workload, Program):
         return f"Cache profile of {PurePath(*report.workload.command[:1]).name}"
-    return f"Sliding-window SGD on {data_name(report, report.workload)}"
+    return f"Sliding-window SGD on {PurePath(data_name(report, report.workload)).name}"
 
 
 def subtitle(report: Report) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -40,6 +41,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.7,
     "lines.markersize": 5,
+    "svg.fonttype": "none",  # The viewer draws the text, so any script shows; DejaVu is the widest case.
     "svg.hashsalt": "cachefit",  # The same figure gives the same bytes.
     "text.color": INK,
     "text.parse_math": False,  # A dollar sign in a user's text is no formula.
@@ -82,7 +84,8 @@ def _legend(figure: Figure, panels: list[Axes], columns: int, side: str, inches:
     while columns > 1 and _widest_row(list(entries), columns) > _LETTERS_PER_INCH * inches:
         columns -= 1
     even = math.ceil(len(entries) / math.ceil(len(entries) / columns))
-    figure.legend(entries.values(), entries.keys(), loc=f"outside lower {side}", ncols=even)
+    place: Any = f"outside lower {side}"
+    figure.legend(entries.values(), entries.keys(), loc=place, ncols=even)
 
 
 def _widest_row(labels: list[str], columns: int) -> int:
@@ -99,8 +102,9 @@ def short_number(value: float, _position: object = None) -> str:
 
 
 def svg(figure: Figure) -> str:
-    """The figure as an SVG file. Text becomes outlines, so it looks the same without our fonts."""
-    with _styled():
+    """The figure as the text of an SVG file."""
+    with _styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         for axes in figure.axes:
             _plain_log_ticks(axes)
         output = io.StringIO()

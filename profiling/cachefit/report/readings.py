@@ -131,9 +131,12 @@ def misses_if_all_new(report: Report, row: Row) -> float | None:
     predicted = available(base.cachegrind.predicted) if base else None
     if not predicted or "new_rows" not in predicted.regions:
         return None
-    per_row = per_new_row(report, predicted.regions["new_rows"].ll_misses) or 0
-    # Data that stays in cache gives nothing to extrapolate from.
-    return per_new_row(report, predicted.ll_misses + per_row * (row.window or 0)) if per_row >= 1 else None
+    loading = predicted.regions["new_rows"].ll_misses
+    per_row = per_new_row(report, loading) or 0
+    # Misses grow in step with the rows only where the rows themselves miss, and the weights do not.
+    if per_row < 1 or loading < 0.9 * predicted.ll_misses:
+        return None
+    return per_new_row(report, predicted.ll_misses + per_row * (row.window or 0))
 
 
 def row_label(row: Row) -> str:

@@ -274,6 +274,8 @@ def _marks(report: Report) -> str:
     if not row_bytes or not report.caches:
         return ""
     text = f"A cache is marked at the window whose rows alone, at {size(row_bytes)} each, would fill it."
+    if report.data and report.data.form == "sparse":
+        text += " On sparse data, the weights that those rows touch fill it much sooner."
     if report.calibration and report.cache_source == "host":
         text += " These curves are for the listed sizes; the window that fits is for the effective ones."
     return text

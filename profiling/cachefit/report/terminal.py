@@ -47,7 +47,7 @@ def _tables(report: Report) -> Iterator[tuple[str, Table | None]]:
     unit = readings.unit_of_work(report)
     if readings.is_trainer(report):
         yield "Cache misses (Cachegrind is itself a simulator)", tables.misses_table(report)
-        yield "Counts per step, and the prediction's error", tables.accuracy_table(report, brief=True)
+        yield "Counts per step", tables.accuracy_table(report, brief=True)
     else:
         yield "Cache misses, as Cachegrind simulates them", tables.program_misses_table(report)
     yield f"Time per {unit}", tables.time_table(report, brief=True)

@@ -1,0 +1,156 @@
+"""How often `compare --fail-above 10` raises a false alarm or misses a 30% slowdown, and how fast it is.
+
+Every timing is real. The slow C program is the same source built to do 30% more work. The slow trainer
+takes 30% more rows a step, recorded under the original batch and windows, as a slower build would appear.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import cachefit
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
+from cachefit.measure import machine, timing
+from cachefit.measure.results import TimeMeasurement
+from cachefit.report.schema import Program, Report, Row, TimePair
+from cachefit.report.tables import Column, Table, markdown_table
+from cachefit.wording import change
+
+THRESHOLD = 10
+SLOWDOWN = 1.3
+UNCHANGED_RUNS, SLOW_RUNS = 20, 10
+STORED_REPORT = Path(__file__).parents[1] / "tests" / "reports" / "stored" / "trainer-format-1.json"
+STENCIL = """
+#include <stdlib.h>
+int main(int argc, char **argv) {
+    long n = atol(argv[1]), sweeps = PERCENT * (200000 / n);
+    float *x = calloc(n, sizeof *x), *y = calloc(n, sizeof *y);
+    for (long i = 0; i < n; i++) x[i] = i % 7;
+    for (long sweep = 0; sweep < sweeps; sweep++) {
+        for (long i = 1; i < n - 1; i++) y[i] = 0.25f * (x[i - 1] + 2 * x[i] + x[i + 1]) + 1;
+        float *swap = x; x = y; y = swap;
+    }
+    return x[n / 2] < 0;
+}
+"""
+
+Runner = Callable[[float], Report]
+
+
+def trainer(workload: Workload, seconds: float) -> Runner:
+    problem, node = load(workload).problem(), machine.describe()
+    windows = (0, 2 * workload.batch)
+
+    def run(work: float) -> Report:
+        batch = round(work * workload.batch)
+        settings = [
+            workload.replace(batch=batch, window=round(work * window)).settings() for window in windows
+        ]
+        times = timing.time_steps(problem, settings, seconds=seconds)
+        rows = [Row(window=window, time=_timed(each)) for window, each in zip(windows, times, strict=True)]
+        return Report(machine=node, workload=workload, rows=rows)
+
+    return run
+
+
+def program(folder: Path, seconds: float) -> Runner:
+    sizes, node = (2000, 100_000), machine.describe()
+    for work in (1, SLOWDOWN):
+        build = ["cc", "-O1", f"-DPERCENT={100 * work:.0f}", "-x", "c", "-", "-o", folder / f"stencil-{work}"]
+        subprocess.run(build, input=STENCIL, text=True, check=True)
+
+    def run(work: float) -> Report:
+        commands = [[str(folder / f"stencil-{work}"), str(n)] for n in sizes]
+        times = timing.time_commands(commands, cpu=machine.choose_cpu(), seconds=seconds)
+        rows = [Row(params={"n": n}, time=_timed(each)) for n, each in zip(sizes, times, strict=True)]
+        return Report(machine=node, workload=Program(["stencil", "{n}"]), rows=rows)
+
+    return run
+
+
+def _timed(measurement: TimeMeasurement) -> TimePair:
+    return TimePair(measured=measurement)
+
+
+def alarms(name: str, run: Runner) -> list[str]:
+    """Each run is compared with the first; every third one is slow."""
+    baseline = run(1)
+    works = [SLOWDOWN if index % 3 == 2 else 1 for index in range(UNCHANGED_RUNS + SLOW_RUNS)]
+    results = [(work, cachefit.compare(baseline, run(work), fail_above=THRESHOLD)) for work in works]
+    false, caught = (
+        sum(not result.passed for work, result in results if work == kind) for kind in (1, SLOWDOWN)
+    )
+    changes = {
+        kind: [
+            line.changes[1].change
+            for work, result in results
+            for line in result.rows
+            if work == kind and line.metric == "time"
+        ]
+        for kind in (1, SLOWDOWN)
+    }
+    return [
+        name,
+        f"{false} of {UNCHANGED_RUNS}",
+        f"{change(min(changes[1]))} to {change(max(changes[1]))}",
+        f"{caught} of {SLOW_RUNS}",
+        change(median(changes[SLOWDOWN])),
+        "met" if false <= 1 and caught >= 9 else "missed",
+    ]
+
+
+def speed(folder: Path, reports: int) -> list[str]:
+    """Copies of a real report, through the command line, start-up included."""
+    paths = [folder / f"copy-{index}.json" for index in range(reports)]
+    for path in paths:
+        path.write_bytes(STORED_REPORT.read_bytes())
+    times = []
+    for options in ([], ["--out", str(folder / "comparison")]):
+        start = time.perf_counter()
+        command = [sys.executable, "-P", "-m", "cachefit", "compare", *paths, *options]
+        subprocess.run(command, check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    verdict = "" if reports != 100 else "met" if max(times) < 10 else "missed"
+    return [f"{reports:,}", *(f"{each:.1f} s" for each in times), verdict]
+
+
+def main() -> None:
+    parts = ["network", "linear", "program", "speed"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder that holds mnist/; without it, synthetic data")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument(
+        "--seconds", type=float, default=0.5, help="timing for each point; a profile takes 1.5"
+    )
+    arguments = parser.parse_args()
+    network = Workload(data=str(arguments.data / "mnist")) if arguments.data else Workload()
+    label = "MNIST" if arguments.data else "synthetic MNIST"
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, seconds = Path(scratch), arguments.seconds
+        subjects = {
+            "network": (f"3 x 100 network, {label}", lambda: trainer(network, seconds)),
+            "linear": (
+                f"linear model, {label}",
+                lambda: trainer(network.replace(hidden=(), optimizer="sgd"), seconds),
+            ),
+            "program": ("a stencil in C", lambda: program(folder, seconds)),
+        }
+        if rows := [alarms(name, make()) for key, (name, make) in subjects.items() if key in arguments.only]:
+            headings = ["workload", "false alarms (target: at most 1)", "their changes"]
+            headings += ["slowdowns caught (target: 9)", "their median change", "verdict"]
+            print(markdown_table(Table([Column(text, numeric=False) for text in headings], rows)), end="\n\n")
+        if "speed" in arguments.only:
+            headings = ["reports", "terminal table", "with all four files", "verdict (100 in under 10 s)"]
+            print(
+                markdown_table(Table(list(map(Column, headings)), [speed(folder, n) for n in (2, 100, 1000)]))
+            )
+
+
+if __name__ == "__main__":
+    main()
