@@ -43,6 +43,7 @@ BAD_FEATURES = {
     "cut.npy.gz": (gzip.compress(NPY)[:-20], "ended before"),
     "checksum.npy.gz": (gzip.compress(NPY)[:-8] + bytes(8), "CRC"),
     "header.npy": (NPY[:40], "reading array header"),
+    "bracket.npy": (NPY.replace(b"4)", b"4("), "header is damaged"),
     "terabytes.npy": (npy_header((10**9, 10**4)), "cut short"),
     "terabytes.npy.gz": (gzip.compress(npy_header((10**9, 10**4))), "the limit is"),
     "negative.npy": (npy_header((-24, -4)) + X.tobytes(), "announces the shape"),
@@ -113,6 +114,8 @@ BAD_TABLES = {
     "y\n1,5\n2,25\n": "two columns, or one with a decimal comma",
     "0,1,2\n5,6,1\n7,8,0\n": "row 1 could be a header or data",
     "a,b,y\n": "single row",
+    "\n" * 100_000: "no data in its first 2,000 line",
+    "a,y\n1,p\n2," + "q" * 2000: "row 3, column 'y': 'q+' has over 1000 characters",
     "\n \n,,\n": "holds no data",
     "y\n0\n1\n": "no column left for features",
     "a,y\n1,\n2,\n": "no target is measured",
@@ -187,6 +190,13 @@ def test_a_file_is_refused_as_soon_as_it_unpacks_past_the_limit(put, monkeypatch
     refusal(path, "the limit is", path)
     path = put("bomb.parquet", written(pl.DataFrame({"x": np.zeros(1 << 20)}).write_parquet))
     refusal(path, "the limit is", path)
+
+
+def test_a_jobs_memory_cap_is_found_in_a_parent_group(put, tmp_path):
+    put("slurm/job/memory.max", "4096\n")
+    put("slurm/job/step/memory.max", "max\n")
+    assert limits.group_caps(put("cgroup", "0::/slurm/job/step\n"), tmp_path) == [4096]
+    assert limits.group_caps(tmp_path / "absent", tmp_path) == []
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """How large an input may be."""
 
+import contextlib
+import functools
+import re
 import resource
 from pathlib import Path
 
@@ -11,13 +14,27 @@ from swsgd.settings import MAX_ROWS
 MAX_FEATURES = 1 << 26
 MAX_OUTPUTS = 1 << 20
 MAX_TABLE_COLUMNS = 100_000
+MAX_CLASS_NAME = 1_000
 _CELL_BYTES = 16
 
 
 def memory_limit() -> int:
     """The bytes that one file may unpack to: half of what this process could ever have."""
     caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min(psutil.virtual_memory().total, *(cap for cap in caps if cap > 0), 1 << 62) // 2
+    return min(cap for cap in (psutil.virtual_memory().total, *caps, *group_caps()) if cap > 0) // 2
+
+
+@functools.cache
+def group_caps(
+    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
+) -> list[int]:
+    """The memory caps of our control group and its parents, as Slurm and containers set them."""
+    caps = []
+    with contextlib.suppress(OSError):
+        for name in re.findall(r"(?m)^0::/(.*)$", membership.read_text()):
+            files = [root / group / "memory.max" for group in (Path(name), *Path(name).parents)]
+            caps += [file.read_text().strip() for file in files if file.exists()]
+    return [int(cap) for cap in caps if cap.isdecimal()]
 
 
 def check_memory(path: Path | str, needed: int) -> None:

@@ -29,7 +29,10 @@ def _stamp(path: Path) -> tuple[tuple[int, ...], ...]:
 
 @functools.lru_cache(maxsize=2)
 def _load(data: str, labels: str | None, target: str | None, task: Task | None, stamps: object) -> Dataset:
-    return _assemble(read_source(data, labels, target, task), data, labels or data, task)
+    try:
+        return _assemble(read_source(data, labels, target, task), data, labels or data, task)
+    except MemoryError:
+        raise DataError(data, "does not fit in the memory that this process may use") from None
 
 
 def _assemble(contents: Contents, data: str, labels: str, task: Task | None) -> Dataset:

@@ -61,8 +61,6 @@ def read_file(path: Path) -> Contents | Table:
     except DAMAGE as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(path, f"cannot be read{f' as {reader.format}' if reader else ''}: {cause}") from error
-    except MemoryError:
-        raise DataError(path, "does not fit in the memory that this process may use") from None
     return contents
 
 

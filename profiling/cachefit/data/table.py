@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cachefit.data.contents import Contents, DataError, Matrix
-from cachefit.data.limits import check_shape
+from cachefit.data.limits import MAX_CLASS_NAME, check_shape
 from cachefit.data.workload import Task
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
@@ -148,6 +148,10 @@ class Table:
             if not text.any():
                 continue
             if len(places) == 1 and task != "regression" and (task or text.sum() > parsed.count()):
+                if (long := cells.str.len_chars() > MAX_CLASS_NAME).any():
+                    self._refuse(
+                        long.arg_true()[0], place, f"has over {MAX_CLASS_NAME} characters for a class"
+                    )
                 return cells.gather(rows).fill_null("").to_numpy().astype(str)
             remedy = "; use --task classification if it is a class" if len(places) == 1 and not task else ""
             self._refuse(int(rows[text.arg_max()]), place, f"is not a number{remedy}")

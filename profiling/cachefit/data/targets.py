@@ -41,7 +41,9 @@ def infer_task(y: Matrix) -> Task:
 
 
 def _is_one_hot(y: Matrix) -> bool:
-    return y.ndim == 2 and y.dtype.kind != "U" and ((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all()
+    if y.ndim != 2 or y.dtype.kind == "U":
+        return False
+    return bool(((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all())
 
 
 def as_classes(parts: list[Matrix], source: str) -> tuple[list[Matrix], tuple[str, ...]]:

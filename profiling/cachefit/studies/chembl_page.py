@@ -2,9 +2,9 @@
 
 from pathlib import PurePath
 
+from cachefit import wording
 from cachefit.measure.results import CachegrindMeasurement
 from cachefit.predict.fit import window_fits
-from cachefit.report import wording
 from cachefit.report.page import Block, Note, Section
 from cachefit.report.tables import Column, Table
 from cachefit.studies import window_figures, window_text
@@ -80,9 +80,9 @@ def conclude(results: Results) -> Findings:
         method=[
             *map(window_text.data_sentence, results.experiments),
             *window_text.method(first),
-            "The optimiser is plain SGD. The mean of all measured targets is subtracted first, which leaves the "
-            "RMSE as it is. Cachegrind is itself a simulator; it counts the trainer's steps alone, after "
-            f"{results.caches[0].warmup_rows:,} new rows have warmed its caches.",
+            "The optimiser is plain SGD. The mean of all measured targets is subtracted first, which "
+            "leaves the RMSE as it is. Cachegrind is itself a simulator; it counts the trainer's steps "
+            f"alone, after {results.caches[0].warmup_rows:,} new rows have warmed its caches.",
         ],
         reductions=reductions,
     )
@@ -94,9 +94,9 @@ def _headline(experiments: dict[str, Experiment]) -> str:
     time = window_text.longest_window_gains(experiments, axis=compare.clock(experiments.values()))
     added = window_text.span((compare.added_time(one, arm) for one in experiments.values()), "{:.0%}".format)
     return (
-        f"{arm.window} old rows add {added} to a step, where the paper has at most 7%; with a tuned rate for each "
-        f"arm they train {window_text.span(gain.mean for gain in epochs.values())} times as fast per epoch, and "
-        f"{window_text.span(gain.mean for gain in time.values())} times as fast per second."
+        f"{arm.window} old rows add {added} to a step, where the paper has at most 7%; with a tuned rate "
+        f"for each arm they train {window_text.span(gain.mean for gain in epochs.values())} times as fast "
+        f"per epoch, and {window_text.span(gain.mean for gain in time.values())} times as fast per second."
     )
 
 
@@ -161,8 +161,9 @@ def _cache_claims(results: Results) -> list[Claim]:
         judge(
             "The last-level miss rate falls as the window grows.",
             paper="From 7.7% to 7.1%, and from 10.6% to 9.7%.",
-            ours=f"With {arm} the rate changes by {window_text.span(rates, wording.change)} of itself, and misses "
-            f"per new row by {window_text.span(misses, wording.change)}. The rate divides by all references."
+            ours=f"With {arm} the rate changes by {window_text.span(rates, wording.change)} of itself, and "
+            f"misses per new row by {window_text.span(misses, wording.change)}. The rate divides by all "
+            "references."
             if rates
             else fallback,
             cases=falls,
@@ -170,8 +171,8 @@ def _cache_claims(results: Results) -> list[Claim]:
         judge(
             "Old rows, with the weights they need, are still in the cache.",
             paper="Given as the reason for the falling rate.",
-            ours=f"{arm.window} old rows add {window_text.span(shares, wording.percent)} of the last-level misses "
-            "that as many fresh rows add; up to 5% counts as cached."
+            ours=f"{arm.window} old rows add {window_text.span(shares, wording.percent)} of the last-level "
+            "misses that as many fresh rows add; up to 5% counts as cached."
             if shares
             else fallback,
             cases=fits,
@@ -182,12 +183,13 @@ def _cache_claims(results: Results) -> list[Claim]:
 def sections(results: Results) -> list[Section]:
     experiments = _by_title(results)
     data = wording.listing(
-        f"{title} ({'synthetic' if one.data.synthetic else 'from a file'}, {one.data.rows:,} x {one.data.outputs})"
+        f"{title} ({'synthetic' if one.data.synthetic else 'from a file'}, {one.data.rows:,} x "
+        f"{one.data.outputs})"
         for title, one in experiments.items()
     )
     table_1 = paper_beside_ours(
-        "chembl346 has 15,073 compounds and 346 proteins, and chembl360 has 167,668 and 360. With a window the "
-        "RMSE is much lower, the time hardly longer, and the miss rate a little lower.",
+        "chembl346 has 15,073 compounds and 346 proteins, and chembl360 has 167,668 and 360. With a window "
+        "the RMSE is much lower, the time hardly longer, and the miss rate a little lower.",
         f"The data is {data}. Compare trends with the paper's table, not values.",
     )
     return [
@@ -231,8 +233,9 @@ def _our_table(results: Results) -> Table:
                 ]
             )
     note = (
-        f"Means over the folds, with standard deviations. A run is one fold's {window_figures.CLOCK_NAMES[clock]}; "
-        "steps were timed apart, interleaved. Arms with a larger batch and no window are the controls."
+        "Means over the folds, with standard deviations. A run is one fold's "
+        f"{window_figures.CLOCK_NAMES[clock]}; steps were timed apart, interleaved. Arms with a larger "
+        "batch and no window are the controls."
     )
     return Table(columns, rows, "As measured here", note)
 
@@ -254,7 +257,8 @@ def _miss_blocks(results: Results) -> list[Block]:
         ]
         first = next(iter(counts.values()))
         size = f", LL of {wording.size(first.geometry.LL.size)}" if first.geometry else ""
-        title = f"Cachegrind, per step: {_title(results.experiments[runs.experiment])}, {runs.machine} caches{size}"
+        data = _title(results.experiments[runs.experiment])
+        title = f"Cachegrind, per step: {data}, {runs.machine} caches{size}"
         blocks.append(
             Table([Column("arm", numeric=False), *map(Column, names)], rows, title, " ".join(first.notes))
         )

@@ -1,6 +1,6 @@
 """The verdicts and the page of the MNIST study."""
 
-from cachefit.report import wording
+from cachefit import wording
 from cachefit.report.page import Section
 from cachefit.studies import window_figures, window_text
 from cachefit.studies import window_statistics as compare
@@ -46,9 +46,9 @@ def _headline(experiments: dict[str, Experiment]) -> str:
         for axis in axes
     )
     return (
-        f"With a tuned rate for each arm, {arm.window} old rows measurably save epochs for {epochs or 'none'} of "
-        f"{len(experiments)} optimisers and time for {time or 'none'}; they make a step of Adam "
-        f"{1 + compare.added_time(experiments['Adam'], arm):.1f} times as long."
+        f"With a tuned rate for each arm, {arm.window} old rows measurably save epochs for "
+        f"{epochs or 'none'} of {len(experiments)} optimisers and time for {time or 'none'}; they make a "
+        f"step of Adam {1 + compare.added_time(experiments['Adam'], arm):.1f} times as long."
     )
 
 
@@ -83,15 +83,16 @@ def sections(results: Results) -> list[Section]:
     adam = experiments["Adam"]
     arm = adam.windows[0]
     figure_1 = paper_beside_ours(
-        "Cost against epochs falls faster with a window, for every optimiser. After 30 epochs Adam's is 0.077 "
-        "with 128 + 256, against 0.21 with 128 + 0.",
+        "Cost against epochs falls faster with a window, for every optimiser. After 30 epochs Adam's is "
+        "0.077 with 128 + 256, against 0.21 with 128 + 0.",
         f"The same arms and two controls, each at its own rate. For Adam: {_adam_losses(adam)}",
     )
     cost = paper_beside_ours(
         "Old rows are essentially free, since they use the time spent waiting for new ones.",
-        f"{arm.window} more rows add {wording.percent(compare.added_time(adam, arm))} to a step if they are old, "
-        f"and {wording.percent(adam.step_time(arm.fresh).step_seconds / adam.step_times[0].step_seconds - 1)} if "
-        "they are fresh.",
+        f"{arm.window} more rows add {wording.percent(compare.added_time(adam, arm))} to a step if they are "
+        "old, and "
+        f"{wording.percent(adam.step_time(arm.fresh).step_seconds / adam.step_times[0].step_seconds - 1)} "
+        "if they are fresh.",
     )
     return [
         Section("Figure 1", [figure_1, window_figures.training_curves(experiments)]),

@@ -115,9 +115,10 @@ def rate_trials(experiments: Mapping[str, Experiment]) -> Picture:
         for axes, (title, experiment) in zip(panels, experiments.items(), strict=False):
             for runs in experiment.runs:
                 style = _style(experiment, runs.arm)
-                axes.plot(np.array(runs.trials, float), linewidth=1.2, **style)
+                losses = np.array(runs.trials, float)
+                axes.plot(losses, linewidth=1.2, **style)
                 chosen = experiment.rates.index(runs.rate)
-                axes.plot(chosen, runs.trials[chosen], "o", color=style["color"])
+                axes.plot(chosen, losses[chosen], "o", color=style["color"])
             best = [loss for runs in experiment.runs for loss in runs.trials if loss is not None]
             axes.set_ylim(top=min(axes.get_ylim()[1], 2.5 * min(best)), bottom=0.97 * min(best))
             axes.set_xticks(range(len(experiment.rates)), [f"{rate:g}" for rate in experiment.rates], size=8)

@@ -51,14 +51,14 @@ def speedup(experiment: Experiment, arm: Arm, control: Arm, axis: Axis = "epochs
 
 
 def common_target(*curves: Curve) -> float:
-    """The loss that lies PROGRESS of the way from the first checkpoint to the lowest that all curves reach."""
+    """The loss PROGRESS of the way from the first checkpoint to the lowest that all curves reach."""
     first = max(curve.held_out[0] for curve in curves)
     lowest = max(min(curve.held_out) for curve in curves)
     return lowest + (1 - PROGRESS) * (first - lowest)
 
 
 def cost_to_reach(curve: Curve, target: float, axis: Axis) -> float:
-    """Where the held-out loss first gets down to ``target``, between checkpoints on a straight line."""
+    """Where the held-out loss first gets down to ``target``, interpolated between checkpoints."""
     costs: list[float] = getattr(curve, axis)
     after = next(index for index, loss in enumerate(curve.held_out) if loss <= target)
     if after == 0:

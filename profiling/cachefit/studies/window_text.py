@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterable, Mapping
 
-from cachefit.report import wording
+from cachefit import wording
 from cachefit.report.page import Block, Folded, Note, Section
 from cachefit.report.tables import Column, Table
 from cachefit.studies import window_figures
@@ -64,7 +64,8 @@ def convergence_claims(experiments: Experiments, subject: str, *, faster: str, b
         judge(
             "That gain comes from the old rows, not from a larger batch.",
             paper=bigger,
-            ours=f"{arm} is {times(fresh)} times as fast per epoch as {arm.fresh}. It must beat {arm.plain} too.",
+            ours=f"{arm} is {times(fresh)} times as fast per epoch as {arm.fresh}. It must beat {arm.plain} "
+            "too.",
             cases=cases(plain, fresh),
         ),
         judge(
@@ -111,10 +112,10 @@ def _busy_note(experiments: Experiments) -> list[Block]:
     if compare.clock(experiments.values()) == "wall_seconds":
         return []
     text = (
-        f"The runs shared their cores with other jobs, and took {compare.waiting(experiments.values()):.2f} times "
-        "as long by the wall clock as they ran. Every time in these curves and comparisons is therefore the "
-        "training thread's CPU time, which is its wall time less the waits for a core. Neighbours still share "
-        "the caches. study.json has both clocks."
+        f"The runs shared their cores with other jobs, and took {compare.waiting(experiments.values()):.2f} "
+        "times as long by the wall clock as they ran. Every time in these curves and comparisons is "
+        "therefore the training thread's CPU time, which is its wall time less the waits for a core. "
+        "Neighbours still share the caches. study.json has both clocks."
     )
     return [Note("CPU time, not wall time.", text, "warn")]
 
@@ -208,8 +209,8 @@ def data_sentence(experiment: Experiment) -> str:
         else data.credit
     )
     return (
-        f"{data.name} has {data.rows:,} rows, {data.features:,} features and {data.outputs:,} {kind}; each run "
-        f"lasts {experiment.epochs} epochs. {origin or ''}"
+        f"{data.name} has {data.rows:,} rows, {data.features:,} features and {data.outputs:,} {kind}; each "
+        f"run lasts {experiment.epochs} epochs. {origin or ''}"
     ).strip()
 
 
@@ -217,16 +218,18 @@ def method(experiment: Experiment) -> list[str]:
     folds = len(experiment.runs[0].folds)
     return [
         f"The network has three hidden layers of 100 ReLU units. In {folds}-fold cross-validation, the arms "
-        "of a fold share its rows, its first weights and its seed. An arm takes the rate with the lowest mean "
-        "held-out loss in the last epoch of its trials, or its best lower one if a fold diverges. Trials this "
-        "short favour high rates, and they use the first fold's held-out rows, for every arm alike.",
+        "of a fold share its rows, its first weights and its seed. An arm takes the rate with the lowest "
+        "mean held-out loss in the last epoch of its trials, or its best lower one if a fold diverges. "
+        "Trials this short favour high rates, and they use the first fold's held-out rows, for every arm "
+        "alike.",
         "Two arms race to one held-out loss in each fold: the one that lies "
         f"{compare.PROGRESS:.0%} of the way from the first checkpoint to the lowest loss that both reach. "
-        "Intervals are Student's t on the logarithms of the folds' ratios; as folds share training rows, they "
-        "are somewhat narrow.",
+        "Intervals are Student's t on the logarithms of the folds' ratios; as folds share training rows, "
+        "they are somewhat narrow.",
         "A case holds if its whole interval is above 1. It is undecided if the interval takes in both 1 and "
-        f"{compare.WORTHWHILE_SPEEDUP} for a speed-up, or {compare.WORTHWHILE_LOSS_RATIO} for a ratio of losses, "
-        f"and otherwise it does not hold. Old rows are almost free if they add {compare.NEARLY_FREE:.0%} or less.",
+        f"{compare.WORTHWHILE_SPEEDUP} for a speed-up, or {compare.WORTHWHILE_LOSS_RATIO} for a ratio of "
+        "losses, and otherwise it does not hold. Old rows are almost free if they add "
+        f"{compare.NEARLY_FREE:.0%} or less.",
     ]
 
 
@@ -236,5 +239,6 @@ def reductions(experiment: Experiment, folds: int) -> list[str]:
     if used >= folds and experiment.rows == experiment.data.rows:
         return []
     return [
-        f"It uses {experiment.rows:,} of {experiment.data.rows:,} rows, {used} folds and {experiment.epochs} epochs."
+        f"It uses {experiment.rows:,} of {experiment.data.rows:,} rows, {used} folds and "
+        f"{experiment.epochs} epochs."
     ]

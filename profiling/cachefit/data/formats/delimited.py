@@ -35,7 +35,12 @@ def read(path: Path) -> Table:
     if frame[:, -1].has_nulls() and text.count(separator.encode()) != (layout.width - 1) * (len(frame) + 1):
         _check_rows(path, text, separator, layout)
     return Table(
-        path, frame, layout.names, layout.first_row, commas_are_decimal=separator == ";", notes=layout.notes
+        path,
+        frame,
+        layout.names,
+        layout.first_row,
+        commas_are_decimal=layout.commas_are_decimal,
+        notes=layout.notes,
     )
 
 
@@ -44,8 +49,9 @@ def _parse(text: bytes, separator: str, layout: Layout) -> pl.DataFrame:
     plain = {
         str(column): pl.Float64 if column in layout.numeric else pl.String for column in range(layout.width)
     }
+    commas = layout.commas_are_decimal and separator != "," and b"." not in text
     try:
-        return pl.read_csv(text, separator=separator, schema=plain)
+        return pl.read_csv(text, separator=separator, schema=plain, decimal_comma=commas)
     except pl.exceptions.PolarsError:
         return pl.read_csv(text, separator=separator, infer_schema=False)
 

@@ -15,7 +15,8 @@ from cachefit.data.table import MISSING, TRUTH
 # In the order to try them: a comma or a space may lie within a cell that one of the others ends.
 _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 100
-_SAMPLE_CELLS = 200_000
+_SAMPLE_LINES = 2_000
+_SAMPLE_BYTES = 1 << 20
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?([.,]?\d[\d.,]*+(e[-+]?\d+)?|inf)", re.IGNORECASE)
 
 
@@ -30,6 +31,7 @@ class Layout:
     width: int
     names: list[str] | None
     numeric: frozenset[int]
+    commas_are_decimal: bool
     offset: int
     first_row: int
     notes: tuple[str, ...]
@@ -63,24 +65,27 @@ def find_layout(path: Path, text: bytes) -> Layout:
     above = header or (rows[lead - 1] if lead else _Row(0, 0, []))
     offset = len("".join(lines[: above.end]).encode())
     names = [header.cells[0].removeprefix("#").strip(), *header.cells[1:]] if header else None
-    return Layout(separator, width, names, numeric, offset, above.number + 1, notes)
+    commas = separator == ";" or any(re.fullmatch(r"-?\d+,\d\d?", cell) for cell in body[-1].cells)
+    return Layout(separator, width, names, numeric, commas, offset, above.number + 1, notes)
 
 
 def _first_lines(path: Path, text: bytes) -> list[str]:
     lines: list[str] = []
     filled = size = 0
-    for line in io.BytesIO(text):
-        check_table(path, 1, max(line.count(separator.encode()) for separator in _SEPARATORS[:-1]))
+    for line in islice(io.BytesIO(text), _SAMPLE_LINES):
+        check_table(
+            path, 1, max(len(line.split()), *(line.count(mark.encode()) for mark in _SEPARATORS[:-1]))
+        )
         try:
             lines.append(line.decode())
         except UnicodeError:
             raise DataError(path, f"line {len(lines) + 1} is not UTF-8 text; save a table as UTF-8") from None
         filled += bool(line.strip(b' \t\n;,|"'))
         size += len(line)
-        if filled == _SAMPLE_ROWS or (filled >= 20 and size > 4 * _SAMPLE_CELLS):
+        if filled == _SAMPLE_ROWS or (filled >= 20 and size > _SAMPLE_BYTES):
             break
     if not filled:
-        raise DataError(path, "holds no data")
+        raise DataError(path, f"holds no data in its first {len(lines):,} line(s)")
     return lines
 
 
@@ -94,7 +99,7 @@ def _divide(path: Path, lines: list[str]) -> tuple[str, list[_Row], int]:
             check_table(path, 1, width)
             return separator, rows, width
     if not (rows := [row for row in _rows(lines, "\t") if len(row.cells) == 1]):
-        raise DataError(path, "is no table: its first rows have no separator in common")
+        raise DataError(path, "is no table: no separator divides its first rows into cells")
     return "\t", rows, 1
 
 

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files, SciPy's sparse ones included. Nothing is unpickled."""
 
 import math
+import tokenize
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -53,7 +54,10 @@ def read_npz(path: Path) -> Contents:
 
 def _read_header(stream: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran, dtype = read(stream)
+    try:
+        shape, fortran, dtype = read(stream)
+    except (SyntaxError, tokenize.TokenError) as error:
+        raise DataError(path, "its header is damaged") from error
     if dtype.hasobject:
         raise DataError(path, "holds pickled objects, which are never loaded; save numbers or strings")
     if min(shape, default=0) < 0:

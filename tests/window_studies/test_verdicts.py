@@ -1,0 +1,94 @@
+import pytest
+from scipy import stats
+
+from cachefit.measure.results import CachegrindMeasurement
+from cachefit.report.page import Page, render
+from cachefit.studies import chembl, chembl_page, mnist, mnist_page
+from cachefit.studies import window_statistics as compare
+from cachefit.studies.window_cells import Misses
+from cachefit.studies.window_records import Arm
+from tests.window_studies.made_up import experiment
+
+WINDOW = Arm(128, 256)
+
+
+def rulings(findings):
+    return [claim.ruling for claim in findings.claims]
+
+
+def misses(*pairs):
+    return [Misses(CachegrindMeasurement(references, 0, last_level)) for references, last_level in pairs]
+
+
+def test_a_speedup_is_the_ratio_of_costs_to_one_loss():
+    made = experiment(pace=2, cost=3)
+    assert compare.speedup(made, WINDOW, WINDOW.plain).mean == pytest.approx(2, rel=0.01)
+    assert compare.speedup(made, WINDOW, WINDOW.fresh).mean == pytest.approx(4, rel=0.01)
+    assert compare.speedup(made, WINDOW, WINDOW.plain, "cpu_seconds").mean == pytest.approx(2 / 3, rel=0.01)
+
+
+def test_the_interval_is_students_on_logarithms():
+    exponents = [0.1, 0.5, 0.2, -0.1, 0.4]
+    low, high = stats.ttest_1samp(exponents, 0).confidence_interval()
+    assert compare.Gain.of([2**power for power in exponents]) == pytest.approx((2**0.22, 2**low, 2**high))
+
+
+@pytest.mark.parametrize(
+    ("adam", "sgd", "expected"),
+    [
+        ((2, 1.05), (2, 1.05), ["holds"] * 5),
+        ((0.9, 3), (1, 3), ["does not hold"] * 5),
+        (
+            (2, 3),
+            (1, 3),
+            [*["holds only when the optimiser is Adam"] * 2, "does not hold", "holds", "does not hold"],
+        ),
+    ],
+)
+def test_mnist_verdicts_follow_the_results(adam, sgd, expected):
+    results = mnist.Results([experiment(*sgd, optimizer="sgd"), experiment(*adam)])
+    assert rulings(mnist_page.conclude(results)) == expected
+
+
+def test_noise_gives_no_verdict():
+    findings = mnist_page.conclude(mnist.Results([experiment(1.1, 3, noise=0.2)]))
+    assert findings.claims[0].verdict == "undecided"
+    assert "save epochs for none" in findings.headline
+
+
+@pytest.mark.parametrize(("waiting", "clock"), [(1.0, "wall time"), (2.0, "CPU time")])
+def test_the_page_names_the_clock_it_uses(waiting, clock):
+    results = mnist.Results([experiment(2, 3, waiting=waiting, name="<script>")])
+    findings = mnist_page.conclude(results)
+    page = render(Page(findings.title, findings.headline, mnist_page.sections(results)))
+    assert f"In {clock}," in findings.claims[2].ours
+    assert ("2.00 times as long by the wall clock" in page) == (waiting > 1)
+    assert "<script>" not in page
+
+
+def test_chembl_verdicts_follow_the_results():
+    results = chembl.Results(
+        [experiment(2, 3, name="small.mm"), experiment(0.9, 1.05, name="large.mm", rows=9000)],
+        [
+            chembl.CacheRuns(0, "host", 1024, misses((1e6, 1000), (3e6, 1050), (3e6, 3000))),
+            chembl.CacheRuns(0, "Westmere", 1024, misses((1e6, 1000), (3e6, 2900), (3e6, 3000))),
+        ],
+    )
+    assert rulings(chembl_page.conclude(results)) == [
+        "holds only when it is on training rows of small or it is on held-out rows of small",
+        *["holds only when the data is small"] * 2,
+        "does not hold",
+        "holds only when the run is on large",
+        "holds",
+        "holds",
+        "holds only when small has the host caches",
+    ]
+
+
+def test_without_cachegrind_its_claims_are_undecided():
+    results = chembl.Results(
+        [experiment(2, 3)], [chembl.CacheRuns(0, "host", 1024, [Misses(unavailable="Install Valgrind.")] * 3)]
+    )
+    for claim in chembl_page.conclude(results).claims[-2:]:
+        assert (claim.verdict, claim.ours) == ("undecided", "Not measured: Install Valgrind.")
+    assert "Install Valgrind." in render(Page("", "", chembl_page.sections(results)))
