@@ -189,7 +189,7 @@ def _arrows(axes: Axes, lap: Lap, step: int) -> None:
         style = {"arrowstyle": "-|>", "color": color, "linewidth": 1.7, "shrinkA": 0, "shrinkB": 0}
         axes.annotate("", tip, points[step], arrowprops=style, annotation_clip=False)
         axes.plot([], [], color=color, label=label)
-    limits = (-0.3 * radius, 1.55 * radius)
+    limits = (-0.65 * radius, 1.65 * radius)
     axes.set(aspect="equal", xlim=limits, ylim=limits, xlabel="x", ylabel="y")
     axes.grid(False)
 

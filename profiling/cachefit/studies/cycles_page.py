@@ -59,8 +59,8 @@ def _arc(results: Results) -> Section:
         f"by {turn.mean():.1f}° on average.",
     )
     caption = (
-        f"A run with β₁ = 0, β₂ = {setting.beta2} and rate {setting.lr}. Arrows are drawn at one length, and "
-        "all from the current point."
+        f"The last lap of a run with β₁ = 0, β₂ = {setting.beta2} and rate {setting.lr}. Arrows are drawn "
+        "at one length, and all from the current point."
     )
     picture = Picture.of(figures.arc(lap), "Adam's step beside gradient descent's, around a lap", caption)
     return Section("Figure 1: the averaging arc", [pairing, picture])

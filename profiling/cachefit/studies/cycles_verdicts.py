@@ -75,7 +75,7 @@ def _some_beta1_filters_noise(results: Results) -> Claim:
     return judge(
         "Hypothesis 2: with noise, β₁ above 0 helps by filtering it (tried here on the pure cycle alone).",
         paper="On the cycle a low β₁ stays best; its support is the GAN.",
-        ours=f"The most that any β₁ > 0 gains on β₁ = 0, at any noise level, is {gain:.1%}.",
+        ours=f"The largest gain in the mean of any β₁ > 0 on β₁ = 0, chance included, is {gain:.1%}.",
         cases={_noise_case(curve): any_nearer(curve, curve.values[1:]) for curve in noisy},
     )
 
