@@ -262,6 +262,14 @@ def test_an_event_that_perf_did_not_count_is_missing_and_not_zero(tmp_path):
     assert "50%" in comparison.warnings[0]
 
 
+def test_files_without_cache_events_are_still_compared(tmp_path):
+    for name, faults in (("old", 1000), ("new", 3000)):
+        (tmp_path / name).write_text(
+            f"{faults};;page-faults;9;100.00;;\n<not supported>;;cache-misses;0;100.00;;\n"
+        )
+    assert "page-faults +200.0%" in compare(tmp_path / "old", tmp_path / "new").finding
+
+
 def test_many_runs_are_rows_and_the_odd_one_is_named(tmp_path):
     store(tmp_path, **{f"node{index}": changed(ll=9000 if index == 7 else 5000) for index in range(12)})
     comparison = compare([tmp_path / f"node{index}" / "report.json" for index in range(12)], fail_above=10)

@@ -47,9 +47,11 @@ def compare(
     names = [run.name for run in runs]
     differences = _differences(runs, unlike)
     regressed = any(change and change.regression for line in lines for change in line.changes)
-    titles = {metric.title for metric in judged or shown}
+    leading = [line for line in lines if line.metric in {metric.name for metric in judged}]
+    if not any(change and change.verdict != "missing" for line in leading for change in line.changes):
+        leading = lines
     return Comparison(
-        finding=finding(names, differences, [line for line in lines if line.title in titles], fail_above),
+        finding=finding(names, differences, leading, fail_above),
         passed=None if fail_above is None else not regressed,
         fail_above=fail_above,
         runs=names,
