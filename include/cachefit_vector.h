@@ -269,7 +269,7 @@ CF_INLINE uint32_t cf_first_word(cf_words v) { return v[0]; }
 /* Each lane moved up by one, and the last to the front. */
 CF_INLINE cf_words cf_rotate_words(cf_words v) {
 #if defined(__AVX2__) && CF_WORD_LANES == 8
-    return cf_permute_words(v, (cf_words){7, 0, 1, 2, 3, 4, 5, 6});
+    return (cf_words)_mm256_alignr_epi8((__m256i)v, _mm256_permute2x128_si256((__m256i)v, (__m256i)v, 1), 12);
 #else
     cf_words rotated;
     for (int lane = 0; lane < CF_WORD_LANES; lane++) rotated[(lane + 1) % CF_WORD_LANES] = v[lane];

@@ -99,7 +99,9 @@ cdef inline Fault read_record(
         return BAD_KIND
     kind[0] = found
     cursor.at += 2
-    if not read_hexadecimal(cursor) or not (ends_field(cursor.at[0]) or syntax == LACKEY and cursor.at[0] == b","):
+    if not read_hexadecimal(cursor):
+        return BAD_ADDRESS
+    if not (ends_field(cursor.at[0]) or syntax == LACKEY and cursor.at[0] == b","):
         return BAD_ADDRESS
     if syntax == DIN:
         address[0], size[0] = cursor.value >> 2 << 2, 4

@@ -95,4 +95,4 @@ def _unsigned(
         raise ValueError(f"access {start + index} has {name} {values[index]}, outside 0 to {most}")
     if signed and values.dtype.isnative and values.itemsize == np.dtype(dtype).itemsize:
         values = values.view(dtype)
-    return np.require(values, dtype, "CA")
+    return np.require(values, dtype, ["C", "A"])

@@ -20,7 +20,7 @@ PRESETS = tuple(sorted(file.stem for file in _PRESET_FOLDER.glob("*.toml")))
 
 _SIZE_KEYS = {"size", "line", "page"}
 _CHOICE_KEYS = {"policy", "write", "inclusion", "prefetch", "holds", "counting"}
-_Record = TypeVar("_Record", Cache, Tlb, Hierarchy)
+_Record = TypeVar("_Record", bound=msgspec.Struct)
 
 
 def load_hierarchy(source: str | os.PathLike[str] = "host", cpu: int | None = None) -> Hierarchy:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import asdict, force_setattr
@@ -23,7 +23,7 @@ MAX_LINE_BYTES = 1 << 30
 MAX_PREFETCH_DEGREE = 64
 # Tree-PLRU and SRRIP keep a set's state in 64-bit words.
 MAX_RANKED_WAYS = 64
-# A stored tag lends three of its 64 bits to flags, which the offset in a line of 8 bytes or more makes up for.
+# A stored tag lends three bits to flags; with shorter lines than this, they come off the address.
 ROOMY_LINE_BYTES = 8
 
 
@@ -220,7 +220,7 @@ class Hierarchy(_Checked, frozen=True, omit_defaults=True, repr_omit_defaults=Tr
     def active_tlbs(self) -> tuple[Tlb, ...]:
         return tuple(tlb for tlb in self.tlbs if tlb.page in (None, self.page))
 
-    def changed(self, level: str | None = None, /, **options: object) -> "Hierarchy":
+    def changed(self, level: str | None = None, /, **options: Any) -> "Hierarchy":
         """A copy with other options for the named level, or for the hierarchy itself."""
         if level is not None:
             cache = Cache(**asdict(self[level]) | options)

@@ -19,7 +19,7 @@ Regions = Sequence[str] | Mapping[str, tuple[int, int]]
 
 MAX_REGIONS = 256
 # Small enough that a converted piece is still in cache when the engine reads it.
-_CHUNK = 1 << 16
+_CHUNK = 1 << 18
 # Columns of the engine's counts: the program's own kinds come first.
 _DEMAND, _PREFETCH = slice(Kind.FETCH + 1), 6
 
@@ -57,7 +57,7 @@ class Simulator:
         """Simulate an array of ``memsim.accesses.RECORD``: each line of each range is touched once."""
         if records.dtype != RECORD or records.ndim != 1:
             raise ValueError(f"records must be a one-dimensional array of {RECORD}")
-        records = np.require(records, requirements="CA")
+        records = np.require(records, requirements=["C", "A"])
         if self._has_tiny_lines:
             ends = records["address"] + records["stride"] * np.maximum(records["count"] - 1.0, 0)
             self._check_reach(np.concatenate([records["address"], np.where(ends < 0, np.inf, ends)]))

@@ -1,162 +1,6 @@
-# The fast path of write-back levels that allocate and do not prefetch. A block of touches passes through one level, and what it misses or
-# writes back through the next. The counts equal those of requests.pxi. Labels of NULL mean all zero.
-
-cdef enum:
-    LOOKAHEAD = 16
-
-cdef struct Probes:
-    uint32_t rows[BLOCK + LOOKAHEAD]
-    uint32_t low[BLOCK + 64]
-    uint32_t high[BLOCK + 64]
-    uint32_t old_low[BLOCK + 64]  # the entry that was hit, or else displaced
-    uint32_t old_high[BLOCK + 64]
-
-
-cdef inline void locate(
-    Level *level, Probes *probes, const uint64_t *addresses, const uint16_t *labels, int64_t count,
-    int dirtying_kind,
-) noexcept nogil:
-    """Find each touch's row and key."""
-    cdef int line_shift = level.line_shift, shift = level.line_shift + level.tag_shift
-    cdef uint32_t mask = level.sets - 1, stride = level.vectors * LANES
-    cdef uint64_t every_bit = 0
-    cdef int64_t i, v
-    cdef words bits = splat(0)
-    cdef uint64_t folded[LANES]
-    for v in range(count // LANES):
-        i = v * LANES
-        store(probes.low + i, shifted_words(addresses + i, shift) * splat(4) + splat(4))
-        store(probes.rows + i, (shifted_words(addresses + i, line_shift) & splat(mask)) * splat(stride))
-        bits = bits | load(addresses + i) | load(addresses + i + LANES // 2)
-    store(folded, bits)
-    for i in range(LANES // 2):
-        every_bit |= folded[i]
-    for i in range(count & -LANES, count):
-        probes.low[i] = <uint32_t>key_of(addresses[i] >> shift)
-        probes.rows[i] = (addresses[i] >> line_shift & mask) * stride
-        every_bit |= addresses[i]
-    if level.scattered or not level.sets_are_power_of_two:
-        for i in range(count):
-            probes.rows[i] = set_of(level, addresses[i] >> line_shift) * stride
-    for i in range(LOOKAHEAD):
-        probes.rows[count + i] = 0
-    if key_of(every_bit >> shift) > UINT32_MAX:
-        level.wide = True
-    if level.wide:
-        for i in range(count):
-            probes.high[i] = key_of(addresses[i] >> shift) >> 32
-    if labels and level.may_be_dirty:
-        for i in range(count):
-            probes.low[i] |= labels[i] & (KINDS - 1) == dirtying_kind
-
-
-cdef inline void probe_one_vector(
-    uint32_t *low, Probes *probes, int64_t i, uint64_t last_way, bint dirty
-) noexcept nogil:
-    """The usual first level: one permutation brings the hit, or else the victim, to the front."""
-    cdef uint32_t *row = low + probes.rows[i]
-    cdef words key = splat(probes.low[i]), entries = load(row)
-    entries = permute(entries, TO_FRONT[lane_bits(same_tag(entries, key, dirty)) | last_way])
-    probes.old_low[i] = first_word(entries)
-    if dirty:
-        key = key | (entries & same_tag(entries, key, DIRTY))
-    store(row, with_first(key, entries))
-
-
-cdef inline void probe_any_set(
-    uint32_t *low, uint32_t *high, Probes *probes, int64_t i, uint64_t last_way, int64_t vectors,
-    bint wide, bint dirty,
-) noexcept nogil:
-    cdef uint64_t row = probes.rows[i]
-    cdef uint32_t old, key = probes.low[i]
-    cdef uint64_t matches = matching_ways(low + row, key, DIRTY if dirty else 0, vectors)
-    cdef int64_t way
-    if wide:
-        matches &= matching_ways(high + row, probes.high[i], 0, vectors)
-    way = lowest_bit(matches | last_way)
-    old = low[row + way]
-    if dirty:
-        key |= old & (matches != 0)
-    push_front(low + row, way, key, vectors)
-    probes.old_low[i] = old
-    if wide:
-        probes.old_high[i] = high[row + way]
-        push_front(high + row, way, probes.high[i], vectors)
-
-
-cdef inline void probe_sweep(
-    Level *level, Probes *probes, int64_t count, int64_t vectors, bint dirty
-) noexcept nogil:
-    """Where nearly all touches miss, a branch is cheaper than waiting to learn which ways move."""
-    cdef uint32_t *low = level.low
-    cdef uint32_t *row
-    cdef int64_t i, v, last = level.ways - 1
-    cdef words key, found, moved, in_use = load(&LEADING[level.ways][(vectors - 1) * LANES])
-    for i in range(count):
-        row, key, found = low + probes.rows[i], splat(probes.low[i]), splat(0)
-        if vectors * LANES > 8:
-            preload(low + probes.rows[i + LOOKAHEAD])
-        for v in range(vectors):
-            found = found | same_tag(load(row + v * LANES), key, dirty)
-        if unlikely(lane_bits(found) != 0):
-            probe_any_set(low, NULL, probes, i, ONE << last, vectors, False, dirty)
-            continue
-        probes.old_low[i] = row[last]
-        for v in range(vectors - 1, -1, -1):
-            moved = load(row + v * LANES - 1) if v else with_first(key, rotate(load(row)))
-            store(row + v * LANES, moved & in_use if v == vectors - 1 else moved)
-
-
-cdef inline void probe(
-    Level *level, Probes *probes, int64_t count, int64_t vectors, bint wide, bint dirty
-) noexcept nogil:
-    cdef uint32_t *low = level.low
-    cdef uint32_t *high = level.high
-    cdef uint64_t last_way = ONE << (level.ways - 1)
-    cdef int64_t i, turn
-    if level.expects_misses and not wide:
-        probe_sweep(level, probes, count, vectors, dirty)
-    elif LANES == 8 and vectors == 1 and not wide:
-        for i in range(count // 4):
-            for turn in range(4):
-                probe_one_vector(low, probes, 4 * i + turn, last_way, dirty)
-        for i in range(count & -4, count):
-            probe_one_vector(low, probes, i, last_way, dirty)
-    else:
-        for i in range(count):
-            if vectors * LANES > 8:
-                preload(low + probes.rows[i + LOOKAHEAD])
-            probe_any_set(low, high, probes, i, last_way, vectors, wide, dirty)
-
-
-cdef inline void probe_unrolled(
-    Level *level, Probes *probes, int64_t count, bint wide, bint dirty
-) noexcept nogil:
-    if level.vectors == 1:
-        probe(level, probes, count, 1, wide, dirty)
-    elif level.vectors == 2:
-        probe(level, probes, count, 2, wide, dirty)
-    elif level.vectors == 4:
-        probe(level, probes, count, 4, wide, dirty)
-    else:
-        probe(level, probes, count, level.vectors, wide, dirty)
-
-
-cdef void probe_by_policy(Level *level, Probes *probes, int64_t count) noexcept nogil:
-    cdef uint64_t key, old, row, index, per_row = UINT64_MAX // row_of(level, 1)
-    cdef int64_t i, way
-    for i in range(count):
-        preload(level.low + probes.rows[i + LOOKAHEAD])
-        row, key = probes.rows[i], probes.low[i] | (<uint64_t>probes.high[i] << 32 if level.wide else 0)
-        index = high_product(row + 1, per_row)
-        way = find_way(level, row, key)
-        if way < 0:
-            old = replace_entry(level, index, key)
-        else:
-            old = entry_at(level, row + way)
-            note_hit(level, index, way, old | key)
-        probes.old_low[i], probes.old_high[i] = <uint32_t>old, old >> 32
-
+# The fast path of write-back levels that allocate and do not prefetch. A block of touches passes through one
+# level, and what it misses or writes back through the next. The counts equal those of requests.pxi.
+# Labels of NULL mean all zero.
 
 cdef struct Outcomes:
     # A bit for each of 64 touches.
@@ -205,7 +49,10 @@ cdef inline int64_t collect_misses(
     Level *level, Probes *probes, const uint64_t *addresses, const uint16_t *labels, int64_t count,
     uint64_t *sent, uint16_t *sent_labels, bint labelled, bint dirty,
 ) noexcept nogil:
-    """Count a block's misses, list the requests that they send below, and return the list's length."""
+    """Count a block's misses, list the requests that they send below, and return the list's length.
+
+    Unlabelled touches that all miss are their own list, and are not copied.
+    """
     cdef uint64_t bits, old, line, misses = 0, writebacks = 0
     cdef int64_t start, i, length = 0
     cdef int label = 0
@@ -221,6 +68,11 @@ cdef inline int64_t collect_misses(
         if not (labelled or level.below):
             length += count_bits(bits)
             continue
+        if not labelled and length == start:
+            if bits == UINT64_MAX:
+                length += 64
+                continue
+            memcpy(sent, addresses, length * sizeof(uint64_t))
         if (
             bits == UINT64_MAX and not outcomes.writebacks and label & (KINDS - 1) != WRITEBACK
             and (not labelled or have_one_label(labels + start))
@@ -285,21 +137,32 @@ cdef void run_block(
         length = collect_misses(level, &probes, addresses, labels, count, sent, sent_labels, True, False)
     else:
         length = collect_misses(level, &probes, addresses, labels, count, sent, sent_labels, False, False)
+    if labels or length < count:
+        addresses = sent
     if level.below:
-        send_block(level, sent, sent_labels if labels else NULL, length)
+        send_block(level, addresses, sent_labels if labels else NULL, length)
+
+
+cdef inline void run_blocks(
+    Level *level, const uint64_t *addresses, const uint16_t *labels, int64_t count, int dirtying_kind
+) noexcept nogil:
+    cdef int64_t i = 0
+    while i < count:
+        run_block(level, addresses + i, labels + i if labels else NULL, min(count - i, BLOCK), dirtying_kind)
+        i += BLOCK
 
 
 cdef inline bint sends_blocks(Level *level) noexcept nogil:
     return level.below != NULL and level.below.takes_blocks
 
 
-cdef void send_block(Level *level, const uint64_t *sent, const uint16_t *labels, int64_t count) noexcept nogil:
-    cdef int64_t i = 0
+cdef void send_block(
+    Level *level, const uint64_t *sent, const uint16_t *labels, int64_t count
+) noexcept nogil:
+    cdef int64_t i
     cdef int label
     if sends_blocks(level):
-        while i < count:
-            run_block(level.below, sent + i, labels + i if labels else NULL, min(count - i, BLOCK), WRITEBACK)
-            i += BLOCK
+        run_blocks(level.below, sent, labels, count, WRITEBACK)
         return
     for i in range(count):
         label = labels[i] if labels else 0

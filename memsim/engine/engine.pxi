@@ -11,6 +11,7 @@ include "distances.pxi"
 include "sets.pxi"
 include "replacement.pxi"
 include "requests.pxi"
+include "probes.pxi"
 include "blocks.pxi"
 include "repeats.pxi"
 include "inputs.pxi"
@@ -26,6 +27,7 @@ cdef inline uint64_t rank_words(Level *level) noexcept:
 
 cdef int build_level(Level *level, cache, hierarchy, bint ignores_writes) except -1:
     level.sets, level.ways, level.line_bytes = cache.sets, cache.ways, cache.line
+    level.vacancies = cache.lines
     level.vectors = (level.ways + LANES - 1) // LANES
     level.sets_are_power_of_two = count_bits(level.sets) == 1
     level.reciprocal = UINT64_MAX // level.sets
@@ -87,7 +89,7 @@ cdef void copy_level(Level *copy, Level *level) noexcept:
     memcpy(copy.ranks, level.ranks, 8 * rank_words(level))
     copy.wide, copy.may_be_dirty, copy.draws = level.wide, level.may_be_dirty, level.draws
     copy.stream_pages, copy.stream_lines = level.stream_pages, level.stream_lines
-    copy.streams_started, copy.totals = level.streams_started, level.totals
+    copy.streams_started, copy.vacancies, copy.totals = level.streams_started, level.vacancies, level.totals
     copy.accesses, copy.misses, copy.block_misses = level.accesses, level.misses, level.block_misses
     copy_stack(&copy.stack, &level.stack)
 

@@ -4,8 +4,9 @@ from cpython.exc cimport PyErr_CheckSignals
 
 cdef enum:
     BURST = 8  # lines that a short range writes to the queue at once, however few it has
-    BLOCKS_BETWEEN_SIGNALS = 1024
-    BLOCKS_BETWEEN_TRIALS = 32
+    SPAN = 8 * BLOCK  # touches taken from an array at once, so that thinning still leaves full blocks
+    RUNS_BETWEEN_SIGNALS = 512
+    RUNS_BETWEEN_TRIALS = 16
 
 cdef struct Record:
     uint64_t address
@@ -21,13 +22,13 @@ cdef struct Machine:
     bint has_curve, counts_whole_accesses
     bint needs_sizes  # some level passes stores on, so their exact bytes matter
     int cache_count, data_shift, regions
-    uint64_t shortest_line, blocks
+    uint64_t shortest_line, runs
     bint thins
     uint64_t references[256]
     # The queue of touches.
     uint64_t addresses[BLOCK + BURST]
-    uint16_t labels[BLOCK + 2 * LANES]
-    uint32_t sizes[BLOCK]
+    uint16_t labels[SPAN]
+    uint32_t sizes[SPAN]
     int64_t length
     bint has_fetches
 
@@ -35,22 +36,22 @@ cdef struct Machine:
 cdef void observe(
     Machine *machine, const uint64_t *addresses, const uint16_t *labels, int64_t count
 ) noexcept nogil:
-    """Show a block's data touches to the curve and the TLBs."""
-    cdef uint64_t data[BLOCK]
-    cdef uint16_t data_labels[BLOCK]
+    """Show the data touches to the curve and the TLBs."""
+    cdef uint64_t data[SPAN]
+    cdef uint16_t data_labels[SPAN]
     cdef int64_t i, length = 0
     if machine.has_fetches:
         for i in range(count):
             data[length], data_labels[length] = addresses[i], labels[i]
             length += labels[i] & (KINDS - 1) != FETCH
         addresses, labels, count = &data[0], &data_labels[0], length
-    if count and machine.has_curve:
-        extend_curve(&machine.curve, addresses, count)
+    for i in range((count + BLOCK - 1) // BLOCK if machine.has_curve else 0):
+        extend_curve(&machine.curve, addresses + i * BLOCK, min(count - i * BLOCK, BLOCK))
     if machine.tlb:
         for i in range(count if labels else 0):
             machine.tlb.accesses[labels[i]] += 1
         machine.tlb.accesses[0] += 0 if labels else count
-        run_thinned_block(machine.tlb, addresses, labels, count)
+        run_thinned(machine.tlb, addresses, labels, count)
 
 
 cdef inline Level *first_level(Machine *machine, int label) noexcept nogil:
@@ -62,19 +63,23 @@ cdef void touch_caches(
 ) noexcept nogil:
     cdef int64_t i
     cdef int label
+    cdef bint preloads
+    cdef Level *firsts[2]
     cdef Level *level = machine.data
     if level.takes_blocks and not (machine.has_fetches and machine.instructions != level):
         # Dropping repeats pays only where there are many, so it is given up, and tried again now and then.
         # SRRIP keeps them, since there a line's first hit counts.
-        if level.policy != SRRIP and (machine.thins or machine.blocks % BLOCKS_BETWEEN_TRIALS == 0):
-            machine.thins = 5 * run_thinned_block(level, addresses, labels, count) > 2 * count
+        if level.policy != SRRIP and (machine.thins or machine.runs % RUNS_BETWEEN_TRIALS == 0):
+            machine.thins = 5 * run_thinned(level, addresses, labels, count) > 2 * count
         else:
-            run_block(level, addresses, labels, count, WRITE)
+            run_blocks(level, addresses, labels, count, WRITE)
         return
+    firsts[0], firsts[1] = machine.data, machine.instructions
+    preloads = not comes_in_runs(level, addresses, count)
     for i in range(count):
         label = labels[i] if labels else 0
-        level = first_level(machine, label)
-        if i + LOOKAHEAD < count:
+        level = firsts[label & (KINDS - 1) == FETCH]
+        if preloads and i + LOOKAHEAD < count:
             preload_set(level.last, addresses[i + LOOKAHEAD])
         if machine.counts_whole_accesses:
             refer(level, addresses[i], 1, label)
@@ -89,8 +94,8 @@ cdef int run(
         observe(machine, addresses, labels, count)
     if to_caches and machine.data:
         touch_caches(machine, addresses, labels, count)
-    machine.blocks += 1
-    if machine.blocks % BLOCKS_BETWEEN_SIGNALS == 0:
+    machine.runs += 1
+    if machine.runs % RUNS_BETWEEN_SIGNALS == 0:
         with gil:
             PyErr_CheckSignals()
     return 0
@@ -182,7 +187,7 @@ cdef inline bint are_touches(
 cdef int feed_touches(
     Machine *machine, const uint64_t *addresses, const uint32_t *sizes, const uint8_t *kinds, int64_t count
 ) except -1 nogil:
-    """A block of accesses that need no splitting, all of region 0."""
+    """Accesses that need no splitting, all of region 0."""
     cdef uint16_t writes = 0, fetches = 0
     cdef int64_t i
     for i in range(count if kinds else 0):
@@ -208,7 +213,7 @@ cdef int feed_accesses(
 ) except -1 nogil:
     cdef int64_t length
     while count:
-        length = min(count, BLOCK)
+        length = min(count, SPAN)
         if not regions and are_touches(machine, addresses, sizes, kinds, length):
             feed_touches(machine, addresses, sizes, kinds, length)
         else:

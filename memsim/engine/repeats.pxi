@@ -1,4 +1,4 @@
-# Thinning a first level's block: a touch of a set's newest line changes nothing, unless it is a first write.
+# Thinning at a first level: a touch of a set's newest line changes nothing, unless it is a first write.
 #
 # Repeats are found in one loop and the rest copied in another. Together, each load would wait for the
 # address of the previous copy.
@@ -8,7 +8,7 @@ cdef enum:
 
 
 cdef inline bint comes_in_runs(Level *level, const uint64_t *addresses, int64_t count) noexcept nogil:
-    """Whether a block starts with long runs on one line, whose repeats vectors can find."""
+    """Whether touches start with long runs on one line, whose repeats vectors can find."""
     cdef int64_t i, changes = 0
     if count <= RUN_SAMPLE:
         return False
@@ -18,51 +18,59 @@ cdef inline bint comes_in_runs(Level *level, const uint64_t *addresses, int64_t 
 
 
 cdef inline uint64_t changing_touches(
-    Level *level, uint64_t *recent, const uint64_t *addresses, const uint16_t *labels, int64_t count,
-    bint labelled,
+    Level *level, uint64_t *recent, const uint64_t *addresses, const uint16_t *labels, int64_t start,
+    int64_t count, bint labelled,
 ) noexcept nogil:
     """A bit for each of up to 64 touches to keep. Without `recent`, only the touch before is compared."""
     cdef uint32_t is_repeat[64]
-    cdef uint64_t line, writes, repeat_bits = 0, mask = level.recent_mask
+    cdef uint64_t displaced[64]
+    cdef uint64_t line, note, writes, repeat_bits = 0, mask = level.recent_mask
     cdef int line_shift = level.line_shift
     cdef int64_t i
+    addresses += start
+    if labelled:
+        labels += start
     for i in range(0 if recent else count):
         is_repeat[i] = (addresses[i] ^ (addresses - 1)[i]) >> line_shift == 0
         if labelled:
             is_repeat[i] &= (labels[i] & (KINDS - 1) != WRITE) | ((labels - 1)[i] & (KINDS - 1) == WRITE)
     for i in range(count if recent else 0):
         line = addresses[i] >> line_shift
+        note = recent[line & mask]
         if labelled:
             writes = labels[i] & (KINDS - 1) == WRITE
-            is_repeat[i] = repeats(recent[line & mask], line, writes)
             recent[line & mask] = recent_note(line, writes)
+            is_repeat[i] = repeats(note, line, writes)
         else:
-            is_repeat[i] = recent[line & mask] == line
             recent[line & mask] = line
+            displaced[i] = note
+    for i in range(count if recent and not labelled else 0):
+        is_repeat[i] = displaced[i] == addresses[i] >> line_shift
     for i in range(64 // LANES):
         repeat_bits |= lane_bits(equal(load(is_repeat + i * LANES), splat(1))) << i * LANES
     return ~repeat_bits & (UINT64_MAX >> (64 - count))
 
 
 cdef inline int64_t drop_repeats(
-    Level *level, const uint64_t *addresses, const uint16_t *labels, int64_t count,
-    uint64_t *kept, uint16_t *kept_labels, bint labelled,
+    Level *level, const uint64_t *addresses, const uint16_t *labels, int64_t count, bint labelled
 ) noexcept nogil:
+    cdef uint64_t kept[BLOCK]
+    cdef uint16_t kept_labels[BLOCK]
     cdef uint64_t notes[RECENT_SLOTS]
     cdef uint64_t *recent = NULL
     cdef uint64_t bits
-    cdef int64_t start = 0, length = 0
+    cdef int64_t start = 0, length = 0, dropped = count
     if comes_in_runs(level, addresses, count):
         kept[0], kept_labels[0] = addresses[0], labels[0] if labelled else 0
         start = length = 1
     else:
-        recent = <uint64_t *>memset(notes, 0 if labelled else 0xFF, (level.recent_mask + 1) * sizeof(uint64_t))
+        recent = <uint64_t *>memset(notes, 0 if labelled else 0xFF, 8 * (level.recent_mask + 1))
     while start < count:
         preload_next_block(addresses + start)
         if count - start >= 64:
-            bits = changing_touches(level, recent, addresses + start, labels + start, 64, labelled)
+            bits = changing_touches(level, recent, addresses, labels, start, 64, labelled)
         else:
-            bits = changing_touches(level, recent, addresses + start, labels + start, count - start, labelled)
+            bits = changing_touches(level, recent, addresses, labels, start, count - start, labelled)
         while bits:
             kept[length] = addresses[start + lowest_bit(bits)]
             if labelled:
@@ -70,19 +78,17 @@ cdef inline int64_t drop_repeats(
             length += 1
             bits &= bits - 1
         start += 64
-    return length
+        if length > BLOCK - 64 or start >= count:
+            run_block(level, kept, kept_labels if labelled else NULL, length, WRITE)
+            dropped -= length
+            length = 0
+    return dropped
 
 
-cdef int64_t run_thinned_block(
+cdef int64_t run_thinned(
     Level *level, const uint64_t *addresses, const uint16_t *labels, int64_t count
 ) noexcept nogil:
-    """Run a first level's block without its repeats, and return how many there were."""
-    cdef uint64_t kept[BLOCK]
-    cdef uint16_t kept_labels[BLOCK]
-    cdef int64_t length
+    """Run touches through a first level without their repeats, and return how many those were."""
     if labels:
-        length = drop_repeats(level, addresses, labels, count, kept, kept_labels, True)
-    else:
-        length = drop_repeats(level, addresses, kept_labels, count, kept, kept_labels, False)
-    run_block(level, kept, kept_labels if labels else NULL, length, WRITE)
-    return count - length
+        return drop_repeats(level, addresses, labels, count, True)
+    return drop_repeats(level, addresses, labels, count, False)

@@ -1,7 +1,7 @@
 # The replacement policies.
 #
-# Tree-PLRU: the node that splits ways [start, stop) at middle = (start + stop) // 2 is bit `middle` of a set's
-# first rank word; 1 sends the search for a victim to the upper part.
+# Tree-PLRU: the node that splits ways [start, stop) at middle = (start + stop) // 2 is bit `middle` of a
+# set's first rank word; 1 sends the search for a victim to the upper part.
 # SRRIP: bit `way` of the two rank words is the high and low bit of that way's re-reference prediction.
 
 cdef void plan_tree(Level *level) noexcept nogil:
@@ -20,6 +20,12 @@ cdef void plan_tree(Level *level) noexcept nogil:
 
 cdef inline int64_t tree_victim(Level *level, uint64_t bits) noexcept nogil:
     cdef int64_t middle, upper, start = 0, stop = level.ways
+    if stop & (stop - 1) == 0:
+        middle = stop >> 1
+        while middle:
+            start += middle & -<int64_t>(bits >> (start + middle) & 1)
+            middle >>= 1
+        return start
     while stop - start > 1:
         middle = (start + stop) >> 1
         upper = -<int64_t>(bits >> middle & 1)
@@ -30,10 +36,13 @@ cdef inline int64_t tree_victim(Level *level, uint64_t bits) noexcept nogil:
 
 cdef inline int64_t distant_victim(Level *level, uint64_t *ranks) noexcept nogil:
     cdef uint64_t every_way = UINT64_MAX >> (64 - level.ways)
-    while not ranks[0] & ranks[1]:
-        ranks[0] |= ranks[1]
-        ranks[1] ^= every_way
-    return lowest_bit(ranks[0] & ranks[1])
+    cdef uint64_t ageing, high = ranks[0], low = ranks[1]
+    for _ in range(3):
+        ageing = every_way & -<uint64_t>(high & low == 0)
+        high |= low & ageing
+        low ^= ageing
+    ranks[0], ranks[1] = high, low
+    return lowest_bit(high & low)
 
 
 cdef inline void rank_way(Level *level, uint64_t index, int64_t way, bint is_new) noexcept nogil:
@@ -65,8 +74,10 @@ cdef inline uint64_t replace_entry(Level *level, uint64_t index, uint64_t entry)
         old = entry_at(level, row + level.ways - 1)
         push_entry(level, row, level.ways - 1, entry)
         return old
-    way = find_way(level, row, 0)
-    if way < 0 or way >= level.ways:
+    way = find_way(level, row, 0) if level.vacancies else -1
+    if 0 <= way < level.ways:
+        level.vacancies -= 1
+    else:
         if level.policy == PLRU:
             way = tree_victim(level, level.ranks[2 * index])
         elif level.policy == SRRIP:

@@ -39,7 +39,18 @@ cdef inline void count_miss(Level *level, int label, uint32_t distance) noexcept
 
 
 cdef void pass_store(Level *level, uint64_t address, uint64_t size, int label) noexcept nogil:
+    cdef uint64_t line
     level.totals.bytes_out += size
+    # Most stores through a chain of write-through levels repeat a line at each, and need only be counted.
+    while level.below and level.below.writes_through:
+        line = address >> level.below.line_shift
+        if (address + size - 1) >> level.below.line_shift != line:
+            break
+        if not repeats(level.below.recent[line & level.below.recent_mask], line, 0):
+            break
+        level = level.below
+        level.accesses[label] += 1
+        level.totals.bytes_out += size
     request(level.below, address, size, label, STORE)
 
 
@@ -48,13 +59,15 @@ cdef inline bint load_line(Level *level, uint64_t line, int label) noexcept nogi
     return request(level.below, line << level.line_shift, level.line_bytes, label, LOAD)
 
 
-cdef inline bint access(Level *level, uint64_t address, uint64_t size, int label, Intent intent) noexcept nogil:
+cdef inline bint access(
+    Level *level, uint64_t address, uint64_t size, int label, Intent intent
+) noexcept nogil:
     """Serve a request that lies within one line."""
     cdef uint64_t line = address >> level.line_shift
     cdef bint stores = intent == STORE
     if not repeats(level.recent[line & level.recent_mask], line, stores & level.writes_back):
         return serve(level, address, size, label, intent)
-    if level.writes_through and stores:
+    if level.writes_through & stores:
         pass_store(level, address, size, label)
     return False
 
@@ -113,7 +126,9 @@ cdef bint access_victims(
     return False
 
 
-cdef inline void install(Level *level, uint64_t line, uint64_t index, uint64_t entry, int label) noexcept nogil:
+cdef inline void install(
+    Level *level, uint64_t line, uint64_t index, uint64_t entry, int label
+) noexcept nogil:
     cdef uint64_t address, old = replace_entry(level, index, entry)
     cdef bint dirty = old & DIRTY, spills = level.below != NULL and level.below.inclusion == VICTIM
     # A first hit promotes an SRRIP line, uses a prefetched one, and takes a victim away.

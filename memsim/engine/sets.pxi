@@ -42,6 +42,7 @@ cdef struct Level:
     Level *last
     Level *above  # the hierarchy's first level; those above this one lie between the two
     uint64_t sets, reciprocal, line_bytes, seed, draws
+    uint64_t vacancies  # empty ways in the whole level; kept only for the policies whose ways stay in place
     int64_t ways, vectors
     int line_shift, tag_shift, page_shift
     bint sets_are_power_of_two, scattered, wide
@@ -205,4 +206,5 @@ cdef void remove_entry(Level *level, uint64_t row, int64_t way) noexcept nogil:
         if level.wide:
             memmove(level.high + row + way, level.high + row + way + 1, later * sizeof(uint32_t))
         way = level.ways - 1
+    level.vacancies += 1
     put_entry(level, row + way, 0)

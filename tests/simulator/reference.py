@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 from memsim import Cache, Kind
 
@@ -267,7 +268,7 @@ class Reference:
             self.tlbs.append(Level(cache, hierarchy, []))
         data_path = self.caches[bool(hierarchy.instruction_level) :]
         for path in (data_path, self.tlbs):
-            for level, below in zip(path, path[1:], strict=False):
+            for level, below in pairwise(path):
                 level.below = below
         self.code, self.data = self.caches[0], data_path[0]
         self.code.below = self.data.below

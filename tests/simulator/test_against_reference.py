@@ -71,11 +71,8 @@ def random_piece(rng, count, reference, labelled):
     number = region_of if labelled else lambda address: 0
     form = rng.choice(["loads", "writes", "sized", "everything", "records"])
     if form == "records":
-        records = [
-            (a, rng.choice([-40, 0, 96]), rng.choice([0, 1, 30, 64, 300]), rng.choice([0, 1, 1, 3]))
-            + (rng.randrange(9), rng.randrange(2), number(a))
-            for a in addresses[: count // 5]
-        ]
+        choices = ([-40, 0, 96], [0, 1, 30, 64, 300], [0, 1, 1, 3], range(9), [0, 1])
+        records = [(a, *map(rng.choice, choices), number(a)) for a in addresses[: count // 5]]
         for record in records:
             reference.record(*record)
         return lambda simulator: simulator.feed_records(np.array(records, RECORD))

@@ -98,9 +98,13 @@ def save_curve_plot(runs: Sequence[Run], path: Path) -> None:
     from cachefit.report.figures import drawing, shared_legend, short_number
 
     curves = {result.curve.line: result.curve for _, result in runs if result.curve}
+    largest = max(level.size for hierarchy, _ in runs for level in hierarchy.levels)
     with drawing(height=4.4, width=8) as (figure, (axes,)):
+        axes.set_xscale("log", base=2)
+        axes.set_yscale("log" if all(curve.compulsory for curve in curves.values()) else "linear")
         for line, curve in curves.items():
-            axes.plot(*zip(*curve.points(16), strict=True), label=f"fully associative LRU, {line}-byte lines")
+            samples = sorted([*curve.points(16), (largest, curve.misses(largest))])
+            axes.plot(*zip(*samples, strict=True), label=f"fully associative LRU, {line}-byte lines")
         for hierarchy, result in runs:
             levels = {c.name: (c.size, result[c.name]) for c in hierarchy.data_levels}
             points = {name: (bytes_, c.read_misses + c.write_misses) for name, (bytes_, c) in levels.items()}
@@ -108,9 +112,8 @@ def save_curve_plot(runs: Sequence[Run], path: Path) -> None:
             for name, point in points.items():
                 axes.annotate(name, point, xytext=(4, 5), textcoords="offset points")
         axes.set(title="Data misses against cache size", xlabel="cache size", ylabel="misses")
-        axes.set_xscale("log", base=2)
-        axes.set_yscale("symlog", linthresh=1)
         axes.xaxis.set_major_formatter(lambda value, _: size(value))
         axes.yaxis.set_major_formatter(short_number)
+        axes.yaxis.set_minor_formatter("")
         shared_legend(figure, columns=3)
         figure.savefig(path, dpi=150)
