@@ -120,6 +120,7 @@ def test_a_large_change_in_noisy_timings_is_within_noise():
 
     comparison = compare(trainer_report((0,)), trainer_report((0,), row), fail_above=10)
     assert verdicts(comparison, "time") == {"within noise"}
+    assert "The noise could hide a rise" in comparison.finding
     assert comparison.passed
 
 

@@ -35,8 +35,18 @@ def finding(
         sentences.append(f"{who}: they differ in {causes}, so {scope} neither a regression nor a gain.")
     if judged:
         sentences.append(_outcome(names[0], judged, fail_above))
+    noisy = (
+        entry.interval[1] for _, _, entry in judged if entry.interval and entry.verdict == "within noise"
+    )
+    if fail_above is not None and (hidden := max(noisy, default=0)) > fail_above / 100:
+        sentences.append(f"The noise could hide a rise of up to {percent(hidden)}.")
     compared = {(name, line.title) for name, line, entry in entries if entry.verdict != "missing"}
-    absent = dict.fromkeys(line.title for name, line, _ in entries if (name, line.title) not in compared)
+    present = {line.title for line in lines if any(value is not None for value in line.values)}
+    absent = dict.fromkeys(
+        line.title
+        for name, line, _ in entries
+        if line.title in present and (name, line.title) not in compared
+    )
     if not compared:
         swept = any(line.point for line in lines)
         sentences.append(f"The runs share no {'figure at any one point of the sweep' if swept else 'event'}.")
