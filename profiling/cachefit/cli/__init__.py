@@ -1,5 +1,6 @@
 """The ``cachefit`` command. Command modules import their heavy dependencies only when they run."""
 
+import io
 import sys
 
 import typer
@@ -20,6 +21,8 @@ for module in (doctor, profile, tune, compare, train, sim, show, study):
 
 def main() -> None:
     """Run the command line: exit 2 on bad input and 1 on a failed run, with the cause and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # µ and β in an ASCII locale
     try:
         app(prog_name="cachefit")
     except (*BAD_INPUT, *FAILED_RUN) as error:
