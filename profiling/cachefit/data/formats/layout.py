@@ -73,9 +73,8 @@ def _first_lines(path: Path, text: bytes) -> list[str]:
     lines: list[str] = []
     filled = size = 0
     for line in islice(io.BytesIO(text), _SAMPLE_LINES):
-        check_table(
-            path, 1, max(len(line.split()), *(line.count(mark.encode()) for mark in _SEPARATORS[:-1]))
-        )
+        widths = [len(line.split()), *(line.count(mark.encode()) for mark in _SEPARATORS[:-1])]
+        check_table(path, 1, max(widths))
         try:
             lines.append(line.decode())
         except UnicodeError:
