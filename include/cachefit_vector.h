@@ -258,7 +258,7 @@ CF_INLINE cf_words cf_permute_words(cf_words v, cf_words lanes) {
 #if defined(__AVX2__) && CF_WORD_LANES == 8
     return (cf_words)_mm256_permutevar8x32_epi32((__m256i)v, (__m256i)lanes);
 #else
-    cf_words permuted;
+    cf_words permuted = v;
     for (int lane = 0; lane < CF_WORD_LANES; lane++) permuted[lane] = v[lanes[lane]];
     return permuted;
 #endif
@@ -271,7 +271,7 @@ CF_INLINE cf_words cf_rotate_words(cf_words v) {
 #if defined(__AVX2__) && CF_WORD_LANES == 8
     return (cf_words)_mm256_alignr_epi8((__m256i)v, _mm256_permute2x128_si256((__m256i)v, (__m256i)v, 1), 12);
 #else
-    cf_words rotated;
+    cf_words rotated = v;
     for (int lane = 0; lane < CF_WORD_LANES; lane++) rotated[(lane + 1) % CF_WORD_LANES] = v[lane];
     return rotated;
 #endif
@@ -308,7 +308,7 @@ CF_INLINE cf_words cf_shifted_words(const uint64_t *from, int shift) {
     __m256 second = (__m256)_mm256_srlv_epi64((__m256i)cf_load_words(from + 4), by);
     return (cf_words)_mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps(first, second, 0x88), 0xd8);
 #else
-    cf_words words;
+    cf_words words = {0};
     for (int lane = 0; lane < CF_WORD_LANES; lane++) words[lane] = from[lane] >> shift;
     return words;
 #endif

@@ -90,9 +90,12 @@ def _normalised(table: dict[str, Any], record: type[msgspec.Struct]) -> dict[str
             raise ValueError(f"unknown key {written!r}; did you mean {hint}?")
         if key in result:
             raise ValueError(f"key {key!r} is given twice")
-        if isinstance(value, str):
-            value = (
-                parse_size(value) if key in _SIZE_KEYS else value.lower() if key in _CHOICE_KEYS else value
-            )
+        if isinstance(value, str) and key in _CHOICE_KEYS:
+            value = value.lower()
+        if isinstance(value, str) and key in _SIZE_KEYS:
+            try:
+                value = parse_size(value)
+            except ValueError as error:
+                raise ValueError(f"{written}: {error}") from None
         result[key] = value
     return result

@@ -105,11 +105,12 @@ def test_toml(text, tmp_path):
         (TOML.replace("ways = 12", "ways = 7"), r"\[\[levels\]\] 1: L1: 49152 bytes is not a whole number"),
         (TOML.replace("ways = 12", ""), "missing required field `ways`"),
         (TOML.replace('"2M"', "2M"), "line 2"),
+        (TOML.replace("2M", ""), "page: '' is not a size"),
         ("levels = 3", "levels"),
         ("", "1 to 16 levels"),
         ("a = " + "[" * 100_000, "recursion"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_toml_names_the_file_and_place(text, message, tmp_path):
     (tmp_path / "bad.toml").write_text(text)
