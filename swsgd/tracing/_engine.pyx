@@ -52,6 +52,12 @@ cdef inline void touch_control(Recorder *recorder, int64_t references) noexcept 
     touch_stack(recorder, 0, sizeof(t.Product) + sizeof(t.Ahead), references)
 
 
+cdef inline void touch_tile_call(Recorder *recorder) noexcept nogil:
+    """A tile in a function of its own also has two frames of saved registers, its place and a table's line."""
+    cdef Py_ssize_t size = sizeof(t.Product) + sizeof(t.Ahead) + 2 * 8 * SAVED_REGISTERS + 2 * t.LINE
+    touch_stack(recorder, 0, size, TILE_REFERENCES + PREFETCHER_REFERENCES)
+
+
 cdef inline void touch_scratch(Recorder *recorder, int array, int64_t references) noexcept nogil:
     """One of a tile's arrays on the stack, with a word for each of WORD rows."""
     touch_stack(recorder, CALL_BYTES + NEST_BYTES + array * 8 * t.WORD, 8 * t.WORD, references)

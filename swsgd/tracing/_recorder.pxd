@@ -35,6 +35,7 @@ cdef struct Work:
     int64_t calls
     int64_t loops  # inner loops begun
     int64_t edge  # vectors read or written before and after them
+    int64_t operands  # loaded inside them for more than one operation each
     int64_t inner  # vector operations inside them; a narrow loop counts the slots it leaves idle
 
 cdef struct Recorder:

@@ -54,9 +54,10 @@ cdef void trace_product(const void *job, t.Context *context) noexcept nogil:
     while t.next_product_tile(&tile, recorder.kernels.shape, product.rows, vectors):
         work.loops += 1
         work.edge += tile.rows * tile.columns
+        work.operands += product.depth * (tile.rows + tile.columns)
         work.inner += product.depth * max(tile.rows * tile.columns, SUMS_IN_FLIGHT)
         if recorder.detail == TILES:
-            touch_control(recorder, TILE_REFERENCES + PREFETCHER_REFERENCES)
+            touch_tile_call(recorder)
             trace_product_part(recorder, product, tile.row, tile.rows, tile.column, tile.columns, TRACE_PIECE)
     if recorder.detail == COARSE:
         trace_product_part(recorder, product, 0, product.rows, 0, vectors, product.depth)
@@ -95,6 +96,7 @@ cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:
         work.edge += band * groups
         for group in range(groups):
             columns = min(product.columns - group * t.QUAD, t.QUAD)
+            work.operands += vectors * (band + columns)
             work.inner += vectors * max(band * columns, SUMS_IN_FLIGHT)
             if recorder.detail == TILES:
                 trace_dot_part(recorder, product, row, band, group * t.QUAD, columns, ROW_PIECE)

@@ -3,7 +3,8 @@
 cdef inline void count_row_of_sums(Work *work, const t.Panel *panel, Py_ssize_t nonzeros) noexcept nogil:
     work.loops += 1
     work.edge += panel.vectors
-    work.inner += nonzeros * max(panel.vectors, SUMS_IN_FLIGHT)
+    work.operands += nonzeros
+    work.inner += nonzeros * panel.vectors
 
 
 cdef inline void touch_marked_rows(

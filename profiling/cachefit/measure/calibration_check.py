@@ -41,5 +41,5 @@ def confirm_fit(problem: Problem, settings: Settings, fit: LevelFit, calibration
         window=window,
         timed_step_seconds=whole,
         budget=fit.budget | {"window": round(window * row_bytes)},
-        reason=f"The simulation allows {fit.window:,} old rows, but when timed they stopped being cheap sooner.",
+        reason=f"The simulation allows {fit.window:,} old rows, but timing found fewer to be cheap.",
     )

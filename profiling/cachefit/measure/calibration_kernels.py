@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec import structs
+from numpy.typing import NDArray
 
 from cachefit.measure.calibration_timing import TimedTrainer
 from cachefit.measure.calibration_workloads import FAMILIES, Workloads
@@ -18,7 +19,9 @@ from swsgd import Problem, Settings
 REFERENCE_VISITS = 15
 NOISE = 0.04
 """A workload that the model misses by more than this counts for less: it was probably disturbed."""
-PRIOR_WEIGHT = 0.02
+DISTURBED = 0.1
+"""So does one beside which the reference was this far from its usual speed."""
+PRIOR_WEIGHT = 0.01
 REWEIGHTINGS = 6
 
 
@@ -48,21 +51,21 @@ def probe_kernels(
     hierarchy = effective_hierarchy(listed, calibration.levels)
     workloads = iter(Workloads(hierarchy.data_levels[-1].size, largest_bytes))
     reference = reference_trainer()
+    reference.visit()
     demands: list[Demand] = []
-    relative_times: list[float] = []
+    times: list[float] = []
     while not demands or time.perf_counter() - begun < seconds:
         for problem, settings in itertools.islice(workloads, len(FAMILIES)):
             demands.append(demand_of(problem, settings, hierarchy, calibration))
             trainer = TimedTrainer(problem, settings)
-            reference.visit()
             trainer.visit(samples=3)
             reference.visit()
-            relative_times.append(
-                statistics.median(trainer.samples) / statistics.mean(reference.samples[-2:])
-            )
+            times.append(statistics.median(trainer.samples))
             progress((time.perf_counter() - begun) / seconds)
     usual = statistics.median(reference.samples)
-    costs = fit_costs(demands, [usual * relative for relative in relative_times], calibration)
+    slowdowns = np.convolve(reference.samples, [0.5, 0.5], "valid") / usual
+    trust = np.where(abs(slowdowns - 1) < DISTURBED, 1, 0.3)
+    costs = fit_costs(demands, times / slowdowns, trust, calibration)
     kernels = {name for demand in demands for name in demand.work}
     return structs.replace(
         calibration,
@@ -73,7 +76,10 @@ def probe_kernels(
 
 
 def fit_costs(
-    demands: Sequence[Demand], seconds: Sequence[float], calibration: Calibration
+    demands: Sequence[Demand],
+    seconds: NDArray[np.float64],
+    trust: NDArray[np.float64],
+    calibration: Calibration,
 ) -> dict[str, float]:
     """Non-negative costs that make the relative errors small, drawn gently towards the expected ones."""
     from scipy.optimize import nnls
@@ -83,9 +89,9 @@ def fit_costs(
     expected, doubt = np.array([expected_cost(name, calibration) for name in names]).T
     # Each cost is in units of its doubt, and each workload in units of its time.
     shares = np.array([[each.get(name, 0) for name in names] for each in counts]) * doubt / np.c_[seconds]
-    weights = np.ones(len(shares))
+    weights = trust
     for _ in range(REWEIGHTINGS):
         rows = np.vstack([shares * np.c_[weights], PRIOR_WEIGHT * np.eye(len(names))])
         costs, _ = nnls(rows, np.r_[weights, PRIOR_WEIGHT * expected / doubt], maxiter=100 * len(names))
-        weights = np.sqrt(NOISE / np.maximum(abs(shares @ costs - 1), NOISE))
+        weights = trust * np.sqrt(NOISE / np.maximum(abs(shares @ costs - 1), NOISE))
     return dict(zip(names, (costs * doubt).tolist(), strict=True))

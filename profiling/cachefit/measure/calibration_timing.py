@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cachefit.measure.timing_rounds import WARMING_SECONDS
 from swsgd import Problem, Settings, Trainer
 
 SAMPLE_SECONDS = 0.002
@@ -25,8 +26,10 @@ class TimedTrainer:
 
     def visit(self, samples: int = 1) -> None:
         """Win the caches back from whatever ran last, then take samples: just one if a step is long."""
-        if self._run() > LONG_SECONDS:
-            samples = 1
+        warm = time.thread_time() + (WARMING_SECONDS if self.trainer.problem.sparse else 0)
+        while (seconds := self._run()) and time.thread_time() < warm:
+            pass
+        samples = 1 if seconds > LONG_SECONDS else samples
         self.samples += [self._run() for _ in range(samples)]
 
     def _run(self) -> float:

@@ -1,6 +1,6 @@
 """The fixed, synthetic workloads whose times give the kernels' costs.
 
-Their data is made for the purpose and every batch is odd, so none is a configuration that anybody asks about.
+Their data is made for the purpose, so none is a configuration that anybody asks about.
 """
 
 import itertools
@@ -17,7 +17,10 @@ from swsgd import Problem, Settings
 from swsgd.settings import OPTIMIZERS
 
 # The lengths of these and of OPTIMIZERS share no factor, so that taking each in turn meets every combination.
-FAMILIES = ("one output", "dense", "skip", "sparse", "linear", "one output", "skip", "sparse")
+FAMILIES = (
+    *("one output", "dense", "skip", "sparse", "update", "linear"),
+    *("one output", "dense", "skip", "sparse", "one output"),
+)
 ELEMENTS = ("uint8", "float32", "float64")
 WINDOWS = ("none", "few", "cached", "none", "beyond")
 STEP_MULTIPLY_ADDS = 5e7
@@ -39,7 +42,10 @@ class Workloads:
         """Endless, and the first few already use every kernel."""
         turns = map(itertools.cycle, (FAMILIES, ELEMENTS, WINDOWS, OPTIMIZERS))
         for family, element, window, optimizer in zip(*turns, strict=True):
-            settings = Settings(self._hidden(family, window), optimizer, batch=self._between(13, 600) | 1)
+            if family == "update":
+                yield self._mostly_updates(element, optimizer)
+                continue
+            settings = Settings(self._hidden(family, window), optimizer, batch=self._size(16, 600))
             if family == "sparse":
                 problem = self._sparse(settings)
             else:
@@ -55,6 +61,11 @@ class Workloads:
     def _between(self, least: float, most: float) -> int:
         return round(math.exp(self._random.uniform(math.log(least), math.log(max(least, most)))))
 
+    def _size(self, least: int, most: int) -> int:
+        """Often a round number, as in real models: those fill their tiles."""
+        multiple = 16 if self._chance(0.6) else 2
+        return multiple * round(self._between(least, most) / multiple)
+
     def _chance(self, share: float) -> bool:
         return self._random.random() < share
 
@@ -62,8 +73,13 @@ class Workloads:
         if family in ("one output", "linear") or (family == "sparse" and self._chance(0.1)):
             return ()
         if window == "beyond":
-            return (self._between(30, 140 if family == "sparse" else 70),)
-        return tuple(self._between(30, 280) for _ in range(self._random.integers(1, 4)))
+            return (self._size(30, 140 if family == "sparse" else 70),)
+        return tuple(self._size(40, 280) for _ in range(self._random.integers(1, 4)))
+
+    def _mostly_updates(self, element: str, optimizer: str) -> tuple[Problem, Settings]:
+        """A small batch leaves the optimiser most of the step."""
+        X = np.ones((200, self._size(60, 700)), element)
+        return self._with_targets(X, "dense"), Settings((self._size(30, 200),), optimizer, batch=6)
 
     def _sparse(self, settings: Settings) -> Problem:
         row_bytes = 4 * (settings.hidden or (24,))[0] * (1 + settings.state_arrays)
@@ -73,7 +89,7 @@ class Workloads:
 
     def _dense(self, family: str, element: str, large: bool) -> NDArray[Any]:
         dtype = np.dtype("float32" if family == "one output" and self._chance(0.8) else element)
-        features = self._between(150, 1600)
+        features = self._size(150, 1600)
         size = self._largest if large else self._between(self._cached / 50, self._cached / 2)
         rows = max(50, min(size // (features * dtype.itemsize), 200_000))
         return self._pool[: rows * features * dtype.itemsize].view(dtype).reshape(rows, features)
@@ -84,7 +100,7 @@ class Workloads:
             X = self._images[self._random.integers(len(self._images))]
         else:
             X = self._random.integers(256, size=(2_000, self._between(200, 1200)), dtype=np.uint8)
-            X = X < self._between(15, 110)
+            X = np.less(X, self._between(15, 110))
         if large:
             return np.tile(X.astype(np.uint8), (self._largest // 2 // X.size + 1, 1))
         return X.astype(element)
@@ -100,7 +116,7 @@ class Workloads:
         widths = [problem.features * problem.density, *settings.hidden, problem.outputs]
         row_work = sum(a * max(b, 4) for a, b in itertools.pairwise(widths)) * (8 if problem.sparse else 2)
         affordable = min(STEP_MULTIPLY_ADDS / row_work, problem.rows / 3)
-        batch = min(settings.batch, max(13, int(affordable)) | 1)
+        batch = min(settings.batch, max(16, int(affordable) // 16 * 16))
         # A sparse row brings its share of the weights; about a sixth of its features are its own.
         filling = self._cached / (256 + 4 * widths[0] * (1 + widths[1] / 6 if problem.sparse else 1))
         rows = {

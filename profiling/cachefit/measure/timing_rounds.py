@@ -13,6 +13,8 @@ from cachefit.measure._reference import reference_loop
 
 SAMPLE_SECONDS = 0.004
 SAMPLES_PER_VISIT = 3
+# A sparse model's steps need this long to refill a last-level cache with its weights.
+WARMING_SECONDS = 0.02
 # A sample this long is its own warm-up, and one a visit is enough.
 LONG_SECONDS = 0.25
 
@@ -40,9 +42,10 @@ class _Subject:
         return running
 
     def visit(self, runner: Any, name: str) -> None:
-        """pyperf pins the process and discards a first sample, which wins back the caches from the others."""
+        """pyperf pins the process and discards the samples that win back the caches from the others."""
         long = self.rough_seconds > LONG_SECONDS
-        runner.args.warmups, runner.args.values = (0, 1) if long else (1, SAMPLES_PER_VISIT)
+        warmups = math.ceil(WARMING_SECONDS / (self.steps * self.rough_seconds))
+        runner.args.warmups, runner.args.values = (0, 1) if long else (warmups, SAMPLES_PER_VISIT)
         references = [_clock(reference_loop)[0]]
 
         def sample(_: int) -> float:

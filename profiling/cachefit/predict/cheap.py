@@ -23,10 +23,9 @@ def cheap_window(
         window = batch * last_before_failure(lambda n: overhead(n * batch) <= max_overhead, guess, most)
 
     limit = f"{100 * max_overhead:g}%"
-    if plain.bound == ARITHMETIC:
-        binds = f"Arithmetic binds ({plain.arithmetic_seconds / plain.step_seconds:.0%} of a step)"
-    else:
-        binds = f"Waiting on {plain.bound} binds ({plain.waiting_seconds[plain.bound] / plain.step_seconds:.0%} of a step)"
+    share = max(plain.arithmetic_seconds, *plain.waiting_seconds.values()) / plain.step_seconds
+    part = "Arithmetic" if plain.bound == ARITHMETIC else f"Waiting on {plain.bound}"
+    binds = f"{part} binds ({share:.0%} of a step)"
     if window:
         added = percent(max(0.0, overhead(window)))
         reason = (

@@ -1,5 +1,7 @@
 """Predicts what Cachegrind and perf will count, from the trace and the geometry alone."""
 
+import math
+
 from cachefit.predict.replay import Counted, Replay
 from cachefit.predict.results import (
     CachegrindPrediction,
@@ -13,8 +15,7 @@ from memsim import Hierarchy
 from swsgd import Problem, Settings
 from swsgd.trace import REGIONS
 
-EXPLAINED_ROWS = 8192
-"""Classifying misses is slow, so it stops at the step that brings it to this many rows."""
+ENOUGH_ROWS = 4096
 SMALLEST_CURVE_BYTES = 4096
 
 PERF_LIMITS = (
@@ -72,8 +73,7 @@ def explain_misses(
 ) -> MissExplanation:
     """Why each level misses, and what a cache of any other size would miss."""
     replay = Replay(problem, settings, hierarchy, variant, classify=True, curve=True)
-    enough = -(-EXPLAINED_ROWS // (replay.tracer.batch + replay.tracer.window))
-    counted = replay.after_settling(warmup, min(steps, enough), coarse_warmup=enough < steps)
+    counted = _enough_steps(replay, warmup, steps)
     [result] = counted.results
     classes = {}
     for level in hierarchy.data_levels:
@@ -100,7 +100,7 @@ def predict_traffic(
     """The lines that pass through each level of the full hierarchy, prefetchers included."""
     hierarchy = with_prefetchers(hierarchy)
     replay = Replay(problem, settings, hierarchy, variant)
-    counted = replay.after_settling(warmup, steps, coarse_warmup=True)
+    counted = _enough_steps(replay, warmup, steps)
     levels = {
         level.name: LevelTraffic(
             accesses=counted.mean(level.name, "accesses"),
@@ -111,7 +111,13 @@ def predict_traffic(
         )
         for level in hierarchy.data_levels
     }
-    return TrafficPrediction(counted.results[0].references / steps, levels)
+    return TrafficPrediction(counted.results[0].references / counted.steps, levels)
+
+
+def _enough_steps(replay: Replay, warmup: int, steps: int) -> Counted:
+    """Prefetchers and miss classes are slow to simulate, and long steps differ little: fewer of them do."""
+    enough = math.ceil(ENOUGH_ROWS / (replay.tracer.batch + replay.tracer.window))
+    return replay.after_settling(warmup, min(steps, enough), coarse_warmup=enough < steps)
 
 
 def with_prefetchers(hierarchy: Hierarchy) -> Hierarchy:

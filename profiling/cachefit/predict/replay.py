@@ -31,7 +31,10 @@ THOROUGH = Sampling(runs=8, steps=2)
 
 
 def quick_sampling(step_rows: int) -> Sampling:
-    return Sampling(runs=1, steps=1) if step_rows >= LONG_STEP_ROWS else Sampling(runs=2, steps=2)
+    """Short steps vary most and cost least, so more of them are counted."""
+    if step_rows >= LONG_STEP_ROWS:
+        return Sampling(runs=1, steps=1)
+    return Sampling(runs=2, steps=4 if step_rows >= LONG_STEP_ROWS // 8 else 16)
 
 
 def misses_only(hierarchy: Hierarchy, levels: Sequence[Cache]) -> Hierarchy:
@@ -114,7 +117,7 @@ class Replay:
 
     @cached_property
     def _epoch_bytes(self) -> float:
-        """At least this much is brought in by an epoch's new rows: themselves and, if sparse, their weights."""
+        """The least that an epoch's new rows bring in: themselves and, if sparse, their weights."""
         problem = self.tracer.problem
         row_bytes = problem.dense_row_bytes or 8 * problem.density * problem.features
         if not problem.sparse or "subset" in problem.arrays:

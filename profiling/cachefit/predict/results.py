@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from cachefit.results import CachegrindCounts, Unavailable
 from swsgd.nested.records import NestingPlan
@@ -22,7 +22,7 @@ class CachegrindPrediction(CachegrindCounts, frozen=True, kw_only=True):
 
     window: int = 0
     row_bytes: float = 0.0
-    regions: dict[str, CachegrindCounts] = {}
+    regions: dict[str, CachegrindCounts] = field(default_factory=dict)
     old_row_hit_share: float | None = None
 
 

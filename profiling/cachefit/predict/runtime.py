@@ -15,11 +15,20 @@ from swsgd import Problem, Settings
 from swsgd.trace import REGIONS, Tracer
 
 LINE_BYTES = 64
+ROWS = ("new_rows", "old_rows")
+ROW_STARTS = "row_starts"
+"""Scattered rows with little arithmetic each wait once, for the prefetchers to find them."""
 LONG_STEP_ROWS = 1024
 FASTEST_RISE = 5
 """Keeps a few stray conflict misses from being taken for a window at the brink."""
 FIRST_LEVEL_CYCLES = 5
-EXPECTED_CYCLES = {"calls": (60, 90), "loops": (9, 24), "edge": (1, 1.5), "inner": (1, 2.5)}
+EXPECTED_CYCLES = {
+    "calls": (60, 90),
+    "loops": (9, 24),
+    "edge": (1, 1.5),
+    "operands": (0.5, 3),
+    "inner": (1, 2.5),
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def effective_hierarchy(listed: Hierarchy, levels: Sequence[LevelSpeed]) -> Hier
 
 
 def _prime_up_to(limit: int) -> int:
-    """A count of sets that shares a factor with some stride would make conflicts that the real cache lacks."""
+    """A set count that shared a factor with some stride would make conflicts that the real cache lacks."""
     primes = (n for n in range(limit, 1, -1) if all(n % factor for factor in range(2, math.isqrt(n) + 1)))
     return next(primes, 1)
 
@@ -79,6 +88,8 @@ def demand_of(problem: Problem, settings: Settings, hierarchy: Hierarchy, calibr
         served = (max(0.0, arrived - passed_on) for arrived, passed_on in pairwise([*missed, 0]))
         for server, count in zip(_servers(len(caches), calibration.levels), served, strict=True):
             lines[f"{server}.{_kind_of_access(tracer, region)}"] += count
+            if tracer.form == "in_place" and region in ROWS:
+                lines[f"{server}.{ROW_STARTS}"] += count * LINE_BYTES / tracer.row_bytes
     return Demand({name: count / counted.steps for name, count in counted.work.items()}, dict(lines))
 
 
@@ -103,7 +114,7 @@ def cost_at(costs: Sequence[OldRowCost], window_bytes: float) -> float:
 
 def _kind_of_access(tracer: Tracer, region: str) -> str:
     """Accesses that the arithmetic and the prefetchers hide about equally well."""
-    rows = region in ("new_rows", "old_rows")
+    rows = region in ROWS
     if tracer.form == "sparse":
         return "sparse_rows" if rows else f"sparse_{region}"
     if not rows:
@@ -137,6 +148,8 @@ def expected_cost(name: str, calibration: Calibration) -> tuple[float, float]:
     """A cost and its uncertainty before any kernel is timed. They stand where the timings say nothing."""
     subject, _, unit = name.partition(".")
     for level in calibration.levels:
+        if (level.name, ROW_STARTS) == (subject, unit):
+            return level.latency_seconds / 4, level.latency_seconds
         if level.name == subject:
             transfer = LINE_BYTES / level.bytes_per_second
             share = 0.3 if level is calibration.levels[1] else 1

@@ -1,0 +1,133 @@
+import json
+import os
+import threading
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from cachefit.measure import calibration, calibration_check, calibration_kernels, calibration_memory
+from cachefit.predict.results import LevelFit, OldRowCost
+from swsgd import Settings
+
+FIXTURE = Path(__file__).with_name("calibration-format-1.json")
+LISTED = {"L1D": 32 << 10, "L2": 1 << 20, "L3": 32 << 20}
+
+
+def curve(cost_of):
+    return [OldRowCost(size, cost_of(size)) for size in calibration_memory.window_sizes(LISTED, 128 << 20)]
+
+
+def stepped(size):
+    return 20 if size <= 32 << 10 else 30 if size <= 1 << 20 else 55 if size <= 9 << 20 else 500
+
+
+def test_a_shared_last_level_is_found_smaller_than_listed():
+    found = calibration_memory.effective_capacities(LISTED, curve(stepped))
+    assert found == {"L1D": 32 << 10, "L2": 1 << 20, "L3": pytest.approx(9 << 20, rel=0.1)}
+
+
+def test_one_disturbed_size_does_not_end_a_level():
+    costs = curve(lambda size: 400 if 5 << 20 < size < 6 << 20 else stepped(size))
+    assert costs != curve(stepped)
+    assert calibration_memory.effective_capacities(LISTED, costs)["L3"] > 8 << 20
+
+
+def test_levels_that_timing_cannot_tell_apart_keep_their_listed_sizes():
+    assert calibration_memory.effective_capacities(LISTED, curve(lambda size: 50)) == LISTED
+
+
+def test_a_real_calibration_is_complete_and_stored():
+    found = calibration.calibrate()
+    assert found.levels[-1].name == "memory"
+    assert all(0 < level.effective_bytes <= level.listed_bytes for level in found.levels[:-1])
+    assert all(level.latency_seconds > 0 and level.bytes_per_second > 0 for level in found.levels)
+    assert any(found.kernel_seconds.values())
+    assert calibration.stored_calibration().created == found.created
+
+
+@pytest.fixture
+def scripted(tmp_path, monkeypatch):
+    """A machine whose probes say what the test sets, and that counts its calibrations."""
+    stored = calibration.read_calibration(FIXTURE)
+    machine = {"calibrations": 0, "slowdown": 1.0, "capacity_holds": True}
+
+    def measure(key, progress):
+        machine["calibrations"] += 1
+        return msgspec.structs.replace(stored, key=key)
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(calibration, "_measure", measure)
+    monkeypatch.setattr(
+        calibration_kernels, "reference_seconds", lambda: stored.reference_seconds * machine["slowdown"]
+    )
+    monkeypatch.setattr(calibration_memory, "capacity_holds", lambda _: machine["capacity_holds"])
+    calibration.calibrate()
+    return machine
+
+
+def test_a_small_drift_rescales_the_kernels(scripted):
+    before = calibration.calibrate()
+    scripted["slowdown"] = 1.1
+    after = calibration.calibrate()
+    assert scripted["calibrations"] == 1
+    assert sum(after.kernel_seconds.values()) == pytest.approx(1.1 * sum(before.kernel_seconds.values()))
+
+
+@pytest.mark.parametrize("change", [{"slowdown": 1.5}, {"slowdown": 0.6}, {"capacity_holds": False}])
+def test_a_large_drift_calibrates_again(scripted, change):
+    scripted.update(change)
+    calibration.calibrate()
+    assert scripted["calibrations"] == 2
+
+
+def test_another_build_or_length_has_its_own_calibration(scripted, monkeypatch):
+    with monkeypatch.context() as other:
+        other.setattr(calibration, "build_digest", lambda: "another")
+        assert calibration.stored_calibration() is None
+    with monkeypatch.context() as other:
+        other.setenv(calibration.SECONDS_VARIABLE, "7")
+        assert calibration.stored_calibration() is None
+    assert calibration.stored_calibration() is not None
+
+
+@pytest.mark.parametrize("damage", ["", "{", "[]", '{"format": 1}', '{"format": 2}'])
+def test_a_damaged_file_is_made_again(scripted, tmp_path, damage):
+    [path] = tmp_path.rglob("*.json")
+    path.write_text(damage)
+    calibration.calibrate()
+    assert scripted["calibrations"] == 2
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_ranks_run_beside_the_pinned_thread_and_end_with_it(scripted):
+    allowed, threads = os.sched_getaffinity(0), threading.active_count()
+    loaded = calibration.calibrate(min(allowed), ranks=2)
+    assert scripted["calibrations"] == 2
+    with calibration.as_calibrated(loaded):
+        assert os.sched_getaffinity(0) == {min(allowed)}
+        assert threading.active_count() == threads + 1
+    assert (os.sched_getaffinity(0), threading.active_count()) == (allowed, threads)
+
+
+def test_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
+    written = json.loads(FIXTURE.read_text())
+    assert msgspec.to_builtins(calibration.read_calibration(FIXTURE)).items() >= written.items()
+    (tmp_path / "newer.json").write_text(json.dumps(written | {"format": 2}))
+    with pytest.raises(ValueError, match="format 2; upgrade"):
+        calibration.read_calibration(tmp_path / "newer.json")
+
+
+@pytest.mark.parametrize(("cached_rows", "window"), [(9999, 3200), (1700, 1568)])
+def test_the_timing_shrinks_a_window_whose_rows_are_not_cached(monkeypatch, cached_rows, window):
+    def step_seconds(problem, settings, seconds):
+        return [1e-5 + s.window * (5e-8 if s.window <= cached_rows else 5e-7) for s in settings]
+
+    monkeypatch.setattr(calibration_check, "median_step_seconds", step_seconds)
+    sizes = {"listed_bytes": 32 << 20, "capacity_bytes": 16 << 20, "budget": {"window": 3200 * 3136}}
+    fit = LevelFit(level="L3", window=3200, reason="", **sizes)
+    confirmed = calibration_check.confirm_fit(
+        None, Settings(batch=32), fit, calibration.read_calibration(FIXTURE)
+    )
+    assert confirmed.window == window
+    assert confirmed.timed_step_seconds == pytest.approx(1e-5 + window * 5e-8)

@@ -1,0 +1,74 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from msgspec import structs
+
+import memsim
+from cachefit.measure.calibration import read_calibration
+from cachefit.measure.calibration_kernels import fit_costs
+from cachefit.predict.runtime import Demand, combine, effective_hierarchy, predict_time_on, really_missing
+from swsgd import Settings, Trainer
+
+STORED = read_calibration(Path(__file__).with_name("calibration-format-1.json"))
+CALIBRATION = structs.replace(STORED, key=structs.replace(STORED.key, variant="portable"))
+LINEAR = Settings(hidden=(), optimizer="sgd", batch=32)
+
+
+def test_the_parts_add_up_and_the_largest_binds():
+    costs = {
+        "kernel_seconds": {"product.inner": 2e-9},
+        "waiting_seconds": {"L2.model": 1e-9, "memory.model": 5e-9},
+    }
+    demand = Demand({"product.inner": 1000}, {"L2.model": 100, "memory.model": 600})
+    predicted = combine(demand, structs.replace(CALIBRATION, **costs))
+    assert predicted.step_seconds == pytest.approx(5.1e-6)
+    assert predicted.waiting_seconds == pytest.approx({"L2": 1e-7, "L3": 0, "memory": 3e-6})
+    assert predicted.bound == "memory"
+
+
+def test_work_that_was_never_calibrated_is_not_free():
+    bare = structs.replace(CALIBRATION, kernel_seconds={}, waiting_seconds={})
+    predicted = combine(Demand({"update_adam.inner": 1}, {"memory.model": 1}), bare)
+    assert predicted.arithmetic_seconds > 0
+    assert predicted.waiting_seconds["memory"] == 64 / bare.levels[-1].bytes_per_second
+
+
+def test_the_fit_recovers_known_costs_despite_disturbed_timings():
+    costs = {"product.inner": 2e-10, "dot.loops": 4e-9, "L3.model": 1e-9, "memory.model": 6e-9}
+    counts = np.random.default_rng(0).lognormal(0, 1, (80, 4)) * 1e-4 / list(costs.values())
+    seconds = counts @ list(costs.values())
+    seconds[::10] *= 1.6
+    named = [list(zip(costs, row, strict=True)) for row in counts]
+    demands = [Demand(dict(row[:2]), dict(row[2:])) for row in named]
+    assert fit_costs(demands, seconds, np.ones(80), CALIBRATION) == pytest.approx(costs, rel=0.03)
+
+
+def test_a_prediction_runs_no_trainer_and_sees_the_cache(problems, caches, monkeypatch):
+    monkeypatch.delattr(Trainer, "step")
+
+    def old_row_seconds(kibibytes):
+        plain, windowed = (
+            predict_time_on(problems["dense"], replace(LINEAR, window=w), caches(kibibytes), CALIBRATION)
+            for w in (0, 1024)
+        )
+        return (windowed.step_seconds - plain.step_seconds) / 1024
+
+    assert old_row_seconds(256) > 1.3 * old_row_seconds(2048) > 0
+
+
+def test_an_effective_cache_has_no_stride_that_crowds_its_sets():
+    listed = memsim.preset("zen4")
+    cut = effective_hierarchy(
+        listed, [structs.replace(CALIBRATION.levels[2], effective_bytes=53 * 263 * 1024)]
+    )
+    assert (cut["L2"], cut["L3"].sets) == (listed["L2"], 13_933)
+
+
+def test_real_misses_lie_between_lrus_and_all():
+    shares = np.linspace(0, 1, 21)
+    real = np.array([really_missing(share, CALIBRATION) for share in shares])
+    assert real[0] == 0
+    assert all((shares <= real) & (real <= 1))
+    assert real[10] > 0.6

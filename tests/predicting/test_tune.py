@@ -1,0 +1,138 @@
+import json
+import shlex
+
+import numpy as np
+import pytest
+
+import cachefit
+import swsgd
+from cachefit.decoding import convert
+from cachefit.predict.cheap import cheap_window
+from cachefit.predict.results import Race, TimePrediction, Tuning
+from cachefit.suite.tuning import parse_share
+
+TINY = {"data": "synthetic-tiny", "hidden": (), "optimizer": "sgd", "batch": 16}
+SMALL_CACHE = ("--D1", "16K,8,64", "--LL", "64K,16,64")
+TINY_OPTIONS = ("--data", "synthetic-tiny", "--hidden", "none", "--optimizer", "sgd", "--batch", "16")
+
+
+def test_the_command_gives_three_answers_and_lines_that_run(cachefit_command):
+    tuning = convert(
+        json.loads(cachefit_command("tune", *TINY_OPTIONS, *SMALL_CACHE, "--json").stdout), Tuning
+    )
+    assert list(tuning.fits) == ["D1", "LL"]
+    assert tuning.basis == "listed"
+    assert 0 <= tuning.recommended == tuning.cheap.window <= tuning.fits["LL"]
+    assert tuning.levels[1].overhead > 1
+    assert "--budget" in tuning.fastest.unavailable
+    estimator = eval(tuning.code, {"swsgd": swsgd})
+    assert (estimator.window, estimator.batch_size, estimator.solver) == (tuning.recommended, 16, "sgd")
+    cachefit_command(*shlex.split(tuning.command)[1:], "--epochs", 1)
+
+
+def test_the_terminal_shows_the_answers_and_the_budget(cachefit_command):
+    shown = cachefit_command("tune", *TINY_OPTIONS, *SMALL_CACHE, "--level", "ll").stdout
+    for text in ("1. Largest window that fits", "2. Largest cheap", "not measured", "activations", "64 KiB"):
+        assert text in shown
+    assert "D1" not in shown
+
+
+def test_arithmetic_leaves_no_cheap_window(tmp_path):
+    rows = np.random.default_rng(0).random((8000, 200), np.float32)
+    np.savez(tmp_path / "rows.npz", X=rows, y=rows[:, 0])
+    tuning = cachefit.tune(data=tmp_path / "rows.npz", hidden=(100, 100), cache="westmere", level="L2")
+    assert (tuning.recommended, tuning.cheap.step.bound) == (0, "arithmetic")
+    assert "Arithmetic binds" in tuning.reason
+
+
+@pytest.mark.parametrize(
+    ("old_row", "largest_fit", "allowed", "window"),
+    [
+        (0.001, 6400, 0.25, 224),
+        (0.001, 96, 0.25, 96),
+        (0.01, 6400, 0.25, 0),
+        (0.01, 6400, 1.0, 96),
+        (0, 0, 9, 0),
+    ],
+)
+def test_the_cheap_window_stops_at_the_overhead_or_the_cache(old_row, largest_fit, allowed, window):
+    def step(window):
+        return TimePrediction(1 + old_row * window, 0.2 + old_row * window, {"memory": 0.8}, "memory")
+
+    assert cheap_window(step, 32, largest_fit, allowed).window == window
+
+
+def test_the_host_is_taken_at_its_effective_capacities():
+    tuning = cachefit.tune(**TINY)
+    assert tuning.basis == "effective"
+    assert all(0 < fit.capacity_bytes <= fit.listed_bytes for fit in tuning.levels)
+    assert all((fit.timed_step_seconds is not None) == (fit.window > 0) for fit in tuning.levels)
+
+
+def test_a_race_decides_the_recommendation():
+    tuning = cachefit.tune(**TINY, lr=0.1, target_loss=1.5, budget=20)
+    assert isinstance(tuning.fastest, Race)
+    assert [racer.window for racer in tuning.fastest.racers][:3] == [0, 16, 32]
+    assert tuning.recommended == tuning.fastest.window
+    assert f"learning_rate_init={tuning.fastest.lr}" in tuning.code
+
+
+@pytest.mark.parametrize(("target", "answer"), [(1e-9, "not reached"), (50, "already meets")])
+def test_a_target_that_cannot_be_raced_to_says_why(target, answer):
+    tuning = cachefit.tune(**TINY, target_loss=target, budget=0.2)
+    assert answer in tuning.fastest.unavailable
+    assert tuning.recommended == tuning.cheap.window
+
+
+def test_a_budget_alone_sets_its_own_target():
+    fastest = cachefit.tune(**TINY, budget=1).fastest
+    assert not isinstance(fastest, Race) or 0 < fastest.target_loss < np.log(10)
+
+
+def test_untimed_tuning_stores_no_calibration(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    tuning = cachefit.tune(**TINY, cache="zen2", timed=False)
+    assert "not predicted" in tuning.cheap.unavailable
+    assert not list(tmp_path.rglob("*.json"))
+
+
+def test_a_stream_gets_an_outer_window():
+    tuning = cachefit.tune(**TINY, stream=True)
+    assert f"outer_window={tuning.nested.outer}, reuse={tuning.nested.reuse}" in tuning.code
+    assert f"--outer {tuning.nested.outer} --reuse {tuning.nested.reuse}" in tuning.command
+
+
+def test_another_trainer_gets_a_labelled_estimate(cachefit_command):
+    options = "--row-bytes", "3136", "--model-bytes", "1600K", "--batch", "128", "--cache", "zen4"
+    result = json.loads(cachefit_command("tune", *options, "--json").stdout)
+    assert result["basis"] == "estimate"
+    assert result["fits"] == {"L1D": 0, "L2": 0, "L3": 8448}
+    assert result["code"] == "swsgd.sliding_window(batches, window=8448)"
+    assert "an estimate" in cachefit_command("tune", *options).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"level": "L9"}, "no data cache"),
+        ({"max_overhead": -0.1}, "--max-overhead"),
+        ({"max_overhead": float("nan")}, "--max-overhead"),
+        ({"target_loss": 0}, "--target-loss"),
+        ({"budget": float("inf")}, "--budget"),
+        ({"ranks": 0}, "--ranks"),
+        ({"ranks": 100_000, "cache": "zen2", "timed": False}, "--ranks"),
+        ({"cpu": 100_000}, "CPU 100000"),
+        ({"row_bytes": 100}, "both --row-bytes and --model-bytes"),
+        ({"row_bytes": 0, "model_bytes": 0}, "--row-bytes"),
+        ({"row_bytes": 8, "model_bytes": "big"}, "--model-bytes"),
+        ({"row_bytes": 8, "model_bytes": 8, "budget": 3}, "need a workload"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        cachefit.tune(**TINY, **options)
+
+
+@pytest.mark.parametrize(("text", "share"), [("25%", 0.25), ("25", 0.25), ("0.25", 0.25), ("0.5%", 0.005)])
+def test_overheads_are_read_as_people_type_them(text, share):
+    assert parse_share(text) == share
