@@ -1,6 +1,6 @@
 """Nested windows: resident memory on a large file, and time to a held-out loss on a slow source.
 
-    python -m benchmarks.nested --data FOLDER [memory] [fashion-bz2] [mnist-png]
+    python -m benchmarks.nested --data FOLDER [memory] [fashion-png] [fashion-bz2] [mnist-png]
 
 The slow sources need two idle cores, one for the reader. The large file is a temporary one of 1.9 GB.
 """
@@ -8,7 +8,6 @@ The slow sources need two idle cores, one for the reader. The large file is a te
 import argparse
 import bz2
 import io
-import itertools
 import math
 import os
 import statistics
@@ -34,11 +33,18 @@ from swsgd.nested.records import Nesting
 from swsgd.nested.sources import BatchSource
 from swsgd.nested.training import NestedCourse
 
+CASES = ("memory", "fashion-png", "fashion-bz2", "mnist-png")
 COPIES = 10
 STORED_BATCH = 250
 PLAIN_PASSES, NESTED_PASSES = 4, 2
 PREFETCHING = Nesting(outer=2048, reuse=1)
-BATCHES, RATES = (16, 32, 64, 128), (5e-4, 1e-3, 2e-3)
+# Three rates for each batch, around a middle one that grows with the batch's square root.
+PLAIN_CANDIDATES = [
+    Settings(batch=batch, lr=round(factor * math.sqrt(batch / 64) * 1e-3, 5))
+    for batch in (8, 16, 32, 64, 128)
+    for factor in (0.5, 1, 2)
+]
+NESTED_CANDIDATES = [Settings(lr=rate) for rate in (5e-4, 1e-3, 2e-3)]
 ROWS_BETWEEN_LOSSES = 6000
 SEEDS = (1, 2, 3)
 
@@ -139,10 +145,8 @@ def race(name: str, data: Dataset, store: Callable[[Any], Callable[[], Any]]) ->
     def best(candidates: list[Settings], nesting: Nesting, passes: int) -> Settings:
         return min(candidates, key=lambda settings: lowest(curve(data, decoded, settings, nesting, passes)))
 
-    plain = best(
-        [Settings(batch=b, lr=r) for b, r in itertools.product(BATCHES, RATES)], PREFETCHING, PLAIN_PASSES
-    )
-    nested = best([Settings(lr=rate) for rate in RATES], plan.nesting, 1)
+    plain = best(PLAIN_CANDIDATES, PREFETCHING, PLAIN_PASSES)
+    nested = best(NESTED_CANDIDATES, plan.nesting, NESTED_PASSES)
     plain_curves, nested_curves = [], []
     for seed in SEEDS:
         plain_curves.append(curve(data, slow, replace(plain, seed=seed), PREFETCHING, PLAIN_PASSES))
@@ -159,26 +163,30 @@ def race(name: str, data: Dataset, store: Callable[[Any], Callable[[], Any]]) ->
         target = statistics.median(lowest(each, (passes + 0.05) * data.rows) for each in plain_curves)
         theirs, ours = seconds_to(target, plain_curves), seconds_to(target, nested_curves)
         verdict = "source under 5x slower" if slowdown < 5 else "met" if theirs >= 3 * ours else "MISSED"
+        result = (
+            f"{ours:.2f} s | {theirs / ours:.1f}x" if ours < math.inf else f"not in {NESTED_PASSES} passes |"
+        )
         print(
-            f"| {target:.3f}, the lowest in {passes} prefetching pass(es) | {theirs:.2f} s | {ours:.2f} s "
-            f"| {theirs / ours:.1f}x | {f'3x | {verdict}' if passes == PLAIN_PASSES else '|'} |"
+            f"| {target:.3f}, the lowest in {passes} prefetching pass(es) | {theirs:.2f} s | {result} "
+            f"| {f'3x | {verdict}' if passes == PLAIN_PASSES else '|'} |"
         )
     print(flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure nested windows.")
-    parser.add_argument("cases", nargs="*", default=["memory", "fashion-bz2", "mnist-png"])
+    parser.add_argument("cases", nargs="*", default=CASES, help=f"some of {', '.join(CASES)}")
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds mnist/")
     parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     options = parser.parse_args()
-    mnist = Workload(data=str(options.data / "mnist"))
-    if "memory" in options.cases:
-        memory(load(mnist))
-    if "fashion-bz2" in options.cases:
-        race("Fashion-MNIST, each batch in bzip2", load(Workload(data=str(options.fashion))), bz2_batch)
-    if "mnist-png" in options.cases:
-        race("MNIST, each image in PNG", load(mnist), png_batch)
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    for case in options.cases:
+        data = load(Workload(data=options.fashion if case.startswith("fashion") else options.data / "mnist"))
+        if case == "memory":
+            memory(data)
+        else:
+            race(case, data, png_batch if case.endswith("png") else bz2_batch)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import numpy as np
 
 from swsgd.epochs import History, Weights
 from swsgd.model import Description, Model, weights_in
+from swsgd.snapshot import PREFIXES
 
 FORMAT = 1
 HEADER = "model.json"
@@ -98,6 +99,11 @@ def _read(archive: zipfile.ZipFile) -> Model:
     best = None if header.best_epoch is None else weights_in(arrays, layers, BEST)
     for weights in filter(None, (weights_in(arrays, layers), best)):
         _check(header, weights)
+    for prefix, name in itertools.product(PREFIXES[1:][: header.model.settings.state_arrays], arrays):
+        if name.startswith(("coef_", "intercept_")):
+            state, weight = arrays[prefix + name], arrays[name]
+            if (state.shape, state.dtype) != (weight.shape, weight.dtype):
+                raise ValueError(f"{prefix}{name} does not match the weights")
     history = History(header.train_loss, header.validation_loss, header.best_epoch, best, header.stale_epochs)
     return Model(header.model, history, {n: array for n, array in arrays.items() if not n.startswith(BEST)})
 

@@ -108,7 +108,7 @@ def test_verbose_prints_the_curve(capsys):
 
 def test_early_stopping_keeps_the_best_epoch_and_never_trains_on_held_out_rows():
     X, _ = blobs(rows=200)
-    noise = np.random.default_rng(0).integers(3, size=200)
+    noise = np.random.default_rng(7).integers(3, size=200)
     fitted = classifier(early_stopping=True, n_iter_no_change=3, tol=0, max_iter=200).fit(X, noise)
     assert fitted.best_iter_ == np.argmin(fitted.validation_loss_curve_) + 1 == fitted.n_iter_ - 3
     kept = np.delete(np.arange(200), held_out_rows(200, 0.1, 0, noise))

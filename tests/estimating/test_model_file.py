@@ -79,6 +79,7 @@ def test_labels_and_column_names_come_back_as_they_were(tmp_path, labels):
         ({"model.json": None}, "not a model file"),
         ({"model.json": "{"}, "truncated"),
         ({"model.json": lambda: header(best_epoch=999)}, "loss curves disagree"),
+        ({"state2_coef_0.npy": npy(np.ones(3))}, "state2_coef_0 does not match"),
         ({"coef_1.npy": None}, "no array 'coef_1'"),
         ({"coef_1.npy": npy(np.ones((5, 9), np.float32))}, r"layer 1 are not of shape \(5, 3\)"),
         ({"best_coef_1.npy": npy(np.full((5, 3), np.nan, np.float32))}, "not finite"),

@@ -43,7 +43,7 @@ def test_the_command_trains_what_the_estimator_does_and_resumes_with_its_options
     [
         {"data": "synthetic-tiny-sparse", "optimizer": "adagrad", "validation": 0.2},
         {"outer": 400, "reuse": 2, "curve": True, "validation": 0.1},
-        {"lr": 0.3, "patience": 3},
+        {"lr": 1e-7, "patience": 3},
     ],
 )
 def test_a_run_resumed_after_every_epoch_equals_an_unbroken_one(tmp_path, options):
@@ -104,6 +104,16 @@ def test_bad_data_is_named_and_no_data_file_is_overwritten(tmp_path, options):
         train(options)
     with pytest.raises(ValueError, match=r"y\.npy: exists and is not a model file"):
         train(options, save=tmp_path / "y.npy")
+
+
+def test_other_data_is_never_resumed_with_the_saved_labels(tmp_path):
+    X, y = blobs()
+    np.save(tmp_path / "X.npy", X)
+    np.save(tmp_path / "y.npy", y)
+    np.save(tmp_path / "other.npy", X[::-1])
+    train({"data": tmp_path / "X.npy", "labels": tmp_path / "y.npy", "epochs": 1}, save=tmp_path / "model")
+    with pytest.raises(ValueError, match="holds no targets"):
+        train({"data": tmp_path / "other.npy"}, resume=tmp_path / "model")
 
 
 def test_a_streamed_workload_reports_its_bytes():

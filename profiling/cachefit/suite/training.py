@@ -1,8 +1,8 @@
 """What ``cachefit train`` does: the epoch loop on a workload, with checkpoints."""
 
 import dataclasses
-import os
 import re
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -107,7 +107,8 @@ def train(
     """``options`` change the fields of the default `Recipe` and its workload, or those of the resumed run."""
     model = None if resume is None else read_model(resume)
     earlier = Recipe() if model is None else _recipe_of(model, resume)
-    recipe = earlier.replace(options)
+    # The saved labels belong to the saved data.
+    recipe = earlier.replace({"labels": None} | options if "data" in options else options)
     stopping = None if recipe.patience is None else EarlyStopping(recipe.patience)
     nesting = Nesting.asked_for(recipe.outer, recipe.reuse, always=recipe.stream)
     if save is not None:
@@ -206,9 +207,11 @@ class _Checkpoints:
 def _check_destination(path: Path) -> None:
     if path.exists() and not (path.is_file() and (is_model_file(path) or not path.stat().st_size)):
         raise ValueError(f"{path}: exists and is not a model file, so --save will not replace it")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise ValueError(f"{path}: its folder cannot be written to")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ValueError(f"{path}: cannot write in its folder ({error.strerror})") from error
 
 
 def _recipe_of(model: Model, path: Path | None) -> Recipe:
