@@ -59,7 +59,7 @@ def scripted(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(calibration, "_measure", measure)
     monkeypatch.setattr(
-        calibration_kernels, "reference_seconds", lambda: stored.reference_seconds * machine["slowdown"]
+        calibration_kernels, "reference_seconds", lambda _: stored.reference_seconds * machine["slowdown"]
     )
     monkeypatch.setattr(calibration_memory, "capacity_holds", lambda _: machine["capacity_holds"])
     calibration.calibrate()

@@ -32,7 +32,7 @@ def test_the_prediction_holds_its_bounds_against_cachegrind(problems, caches, fo
 def test_old_rows_hit_until_the_window_outgrows_the_cache(problems, caches):
     def predict(window):
         return misses.predict_cachegrind(
-            problems["dense"], replace(LINEAR, window=window), caches(256), **COUNTED
+            problems["dense"], replace(SMALL, hidden=(4,), window=window), caches(256), **COUNTED
         )
 
     none, inside, outside = map(predict, (0, 128, 3200))

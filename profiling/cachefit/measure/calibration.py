@@ -25,6 +25,7 @@ SECONDS_VARIABLE = "CACHEFIT_CALIBRATION_SECONDS"
 USUAL_SECONDS = 20.0
 MEMORY_SHARE = 0.15
 """Of the time; the rest goes to the kernels."""
+PROBE_SHARE = 0.03
 SPEED_DRIFT = 1.3
 DRIFT_PROBES = 3
 
@@ -139,7 +140,7 @@ def _unless_drifted(stored: Calibration) -> Calibration | None:
     """A passing disturbance is no drift, so a probe that disagrees is repeated."""
     with as_calibrated(stored):
         for _ in range(DRIFT_PROBES):
-            reference_seconds = kernels.reference_seconds()
+            reference_seconds = kernels.reference_seconds(PROBE_SHARE * stored.key.seconds)
             slowdown = reference_seconds / stored.reference_seconds
             if 1 / SPEED_DRIFT < slowdown < SPEED_DRIFT and memory.capacity_holds(stored):
                 return msgspec.structs.replace(

@@ -16,7 +16,6 @@ from cachefit.predict.runtime import Demand, demand_of, effective_hierarchy, exp
 from memsim import Hierarchy
 from swsgd import Problem, Settings
 
-REFERENCE_VISITS = 15
 NOISE = 0.04
 """A workload that the model misses by more than this counts for less: it was probably disturbed."""
 DISTURBED = 0.1
@@ -32,9 +31,10 @@ def reference_trainer() -> TimedTrainer:
     return TimedTrainer(problem, Settings(hidden=(72, 56), batch=75))
 
 
-def reference_seconds() -> float:
-    reference = reference_trainer()
-    for _ in range(REFERENCE_VISITS):
+def reference_seconds(seconds: float) -> float:
+    """The reference's usual step over a probe of this length."""
+    reference, deadline = reference_trainer(), time.perf_counter() + seconds
+    while not reference.samples or time.perf_counter() < deadline:
         reference.visit()
     return statistics.median(reference.samples)
 

@@ -45,6 +45,8 @@ class Workloads:
             if family == "update":
                 yield self._mostly_updates(element, optimizer)
                 continue
+            if family == "sparse" and self._chance(0.25):
+                optimizer = "sgd"  # which has a kernel of its own
             settings = Settings(self._hidden(family, window), optimizer, batch=self._size(16, 600))
             if family == "sparse":
                 problem = self._sparse(settings)

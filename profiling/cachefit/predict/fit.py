@@ -12,6 +12,9 @@ from swsgd import Problem, Settings
 from swsgd.trace import Tracer
 
 TOLERATED_SHARE = 0.05
+SAMPLING_ERROR = 0.2
+MANY_BATCHES = 8
+"""From here on a batch less costs little, so a call within the sampling error goes against the window."""
 COARSE_FROM_BYTES = 2 << 20
 """A level this large holds all that one product touches, so the order within a product cannot matter."""
 
@@ -88,6 +91,8 @@ class FitTest:
         if sampling not in self._plain:
             self._plain[sampling] = self._misses(batch, 0, sampling)
         plain, windowed = self._plain[sampling], self._misses(batch, window, sampling)
+        if window >= MANY_BATCHES * batch:
+            windowed += SAMPLING_ERROR * (windowed - plain)
         if window_fits(windowed, plain, plain):
             return True
         # Fresh rows miss about alike at nearby sizes, which settles all but a close call.

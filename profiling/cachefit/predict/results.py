@@ -103,8 +103,8 @@ class Calibration(Struct, frozen=True, kw_only=True):
 
     ``levels`` runs from the innermost cache to memory. The row costs are for rows of ``row_bytes``.
     ``kernel_seconds`` is the in-cache cost of one unit of each kind of tile work, and ``waiting_seconds``
-    what one line of each kind of traffic adds to it; both hold when the reference loop takes
-    ``reference_seconds``.
+    what one line of each kind of traffic adds to it. The kernels' costs hold when the calibration's
+    reference network takes ``reference_seconds`` a step.
     """
 
     format: int = CALIBRATION_FORMAT
