@@ -30,7 +30,7 @@ def write_parameters(
     model: Model, arena: memoryview, copies: Sequence[tuple[Sequence[ArrayLike], Sequence[ArrayLike]]]
 ) -> None:
     """Writes nothing unless every shape is right."""
-    pairs = []
+    pairs: list[tuple[Floats, ArrayLike]] = []
     for copy, given in enumerate(copies):
         for views, arrays in zip(_views(model, arena, copy), given, strict=True):
             wanted, found = [view.shape for view in views], [np.shape(array) for array in arrays]

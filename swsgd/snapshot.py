@@ -45,9 +45,9 @@ def _window_arrays(run: Run, slots: NDArray[np.int64]) -> dict[str, NDArray[Any]
     if run.form == "dense":
         return arrays | {"window_rows": ring[slots, : problem.features]}
     if run.form == "in_place":
-        starts = ring[slots, :2].copy().view(np.uint64).ravel().tolist()
-        rows = b"".join(ctypes.string_at(start, problem.dense_row_bytes) for start in starts)
-        return arrays | {"window_rows": np.frombuffer(rows, np.float32).reshape(-1, problem.features)}
+        addresses = ring[slots, :2].copy().view(np.uint64).ravel().tolist()
+        copies = b"".join(ctypes.string_at(address, problem.dense_row_bytes) for address in addresses)
+        return arrays | {"window_rows": np.frombuffer(copies, np.float32).reshape(-1, problem.features)}
     if run.form == "skip":
         masks = ring[slots, : slot.header].copy().view(np.uint8).reshape(len(slots), slot.header // 4, 16)
         kept = np.unpackbits(masks[:, :, : WORD // 8], axis=2, bitorder="little").view(bool)

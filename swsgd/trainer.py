@@ -47,9 +47,7 @@ class Trainer(Run):
         # Old rows must outlive their problem, so from here on the window holds copies.
         must_copy = self.form == "in_place" and (self.window > 0 or not readable_in_place(problem))
         if must_copy or problem.longest_row > self.plan.longest_row:
-            state = self.state()
-            self._lay_out(self.problem, max(problem.longest_row, 2 * self.plan.longest_row))
-            self.restore(state)
+            self._lay_out_again(max(problem.longest_row, 2 * self.plan.longest_row))
         position = self.engine.position
         self.move_to(epoch=position["epoch"] + (position["row"] > 0), row=0)
         self.engine.read_from(problem, self.settings.shuffle)
@@ -95,8 +93,13 @@ class Trainer(Run):
 
         window = read_window(self, state)
         if window and window.longest_row > self.plan.longest_row:
-            self._lay_out(self.problem, window.longest_row)
+            self._lay_out_again(window.longest_row)
         restore_snapshot(self, state, window)
+
+    def _lay_out_again(self, longest_row: int) -> None:
+        state = self.state()
+        self._lay_out(self.problem, longest_row)
+        self.restore(state)
 
     def _forward_pass(self, problem: Problem) -> ForwardPass:
         from swsgd.prediction import ForwardPass

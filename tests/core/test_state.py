@@ -96,6 +96,18 @@ def test_a_damaged_state_is_refused_and_changes_nothing(name, value, message):
     assert_identical(trainer.state(), before)
 
 
+def test_a_refused_state_with_longer_sparse_rows_changes_nothing():
+    problem, X, targets, run = case("sparse")
+    donor = Trainer(problem, run)
+    trainer = Trainer(Problem.regression(scipy.sparse.eye_array(*X.shape), targets), run)
+    for each in (donor, trainer):
+        each.step(3)
+    before = trainer.state()
+    with pytest.raises(ValueError, match="shapes"):
+        trainer.restore(donor.state() | {"coef_1": np.zeros(3)})
+    assert_identical(trainer.state(), before)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_divergence_is_an_error(form):
     problem, _, _, run = case(form)
