@@ -31,6 +31,8 @@ cdef enum:
     SUMS_IN_FLIGHT = 8  # that two pipelines of multiply-adds need to stay full
     TRACE_PIECE = 64  # steps of an inner loop whose accesses are recorded operand by operand
     ROW_PIECE = 16  # the same for loops along rows, in vectors
+    MERGED_TILES = 4  # at most, in one record of each operand
+    MERGED_SUMS = 16
     TILE_REFERENCES = 2 * SAVED_REGISTERS + 14  # a call that reads its job
 
 OPERATIONS = (
@@ -52,10 +54,10 @@ cdef inline void touch_control(Recorder *recorder, int64_t references) noexcept 
     touch_stack(recorder, 0, sizeof(t.Product) + sizeof(t.Ahead), references)
 
 
-cdef inline void touch_tile_call(Recorder *recorder) noexcept nogil:
+cdef inline void touch_tile_call(Recorder *recorder, int calls) noexcept nogil:
     """A tile in a function of its own also has two frames of saved registers, its place and a table's line."""
     cdef Py_ssize_t size = sizeof(t.Product) + sizeof(t.Ahead) + 2 * 8 * SAVED_REGISTERS + 2 * t.LINE
-    touch_stack(recorder, 0, size, TILE_REFERENCES + PREFETCHER_REFERENCES)
+    touch_stack(recorder, 0, size, calls * (TILE_REFERENCES + PREFETCHER_REFERENCES))
 
 
 cdef inline void touch_scratch(Recorder *recorder, int array, int64_t references) noexcept nogil:
@@ -109,10 +111,10 @@ cdef class TracingEngine(Engine):
         for index, (real, given, region) in enumerate(sorted(spans)):
             self.recorder.spans[index] = Span(real, (given - real) % 2**64, region)
 
-    def record(self, int64_t steps, detail, Py_ssize_t enough):
+    def record(self, int64_t steps, detail, Py_ssize_t enough, Py_ssize_t grain_bytes=0):
         """Runs until there are enough records or no steps left; returns the records, and the steps left."""
         self.recorder.detail = <Detail><int>DETAILS.index(detail)
-        self.recorder.count = 0
+        self.recorder.count, self.recorder.grain_lines = 0, grain_bytes // t.LINE
         with nogil:
             while steps and self.recorder.count < enough and not self.recorder.out_of_memory:
                 self.recorder.block += 1

@@ -43,6 +43,7 @@ cdef struct Recorder:
     Py_ssize_t count, capacity
     bint out_of_memory
     Detail detail
+    Py_ssize_t grain_lines  # tiles that together touch no more may be recorded as one
     Span spans[MOST_SPANS]
     int span_count
     uint64_t remembered[REMEMBERED]

@@ -22,7 +22,7 @@ cdef inline void trace_finish(
 
 cdef inline void trace_product_part(
     Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
-    Py_ssize_t vectors, Py_ssize_t piece,
+    Py_ssize_t vectors, Py_ssize_t piece, int tiles,
 ) noexcept nogil:
     """The kernel reads a and b in turns; the trace alternates between pieces of them."""
     cdef Py_ssize_t lanes = recorder.kernels.shape.lanes, k = 0, depth
@@ -39,10 +39,21 @@ cdef inline void trace_product_part(
             touch_control(recorder, depth)
         touch(
             recorder, job.b + k * job.b_stride + column * lanes, job.b_stride, depth, vectors * lanes,
-            vectors * depth, False,
+            tiles * vectors * depth, False,
         )
         k += depth
     trace_finish(recorder, job, row, rows, column * lanes, vectors * lanes)
+
+
+cdef inline bint product_tiles_merge(
+    const Recorder *recorder, const t.Product *job, Py_ssize_t rows, int vectors
+) noexcept nogil:
+    """Whether so many rows of one panel stay in the first level together, so that their order cannot matter."""
+    cdef Py_ssize_t width = t.pieces(vectors * recorder.kernels.shape.lanes, 16)
+    cdef Py_ssize_t a_lines = job.depth * (1 + t.pieces(rows - 1, 16))
+    if job.a_depth_stride == 1:
+        a_lines = rows * t.pieces(job.depth, 16)
+    return a_lines + (job.depth + rows) * width <= recorder.grain_lines
 
 
 cdef void trace_product(const void *job, t.Context *context) noexcept nogil:
@@ -51,16 +62,25 @@ cdef void trace_product(const void *job, t.Context *context) noexcept nogil:
     cdef Work *work = &recorder.work[<int>t.PRODUCT]
     cdef Py_ssize_t vectors = t.pieces(product.columns, recorder.kernels.shape.lanes)
     cdef t.Tile tile = t.Tile(0, 0, 0, 0, 0)
+    cdef Py_ssize_t rows = 0
+    cdef int tiles = 0
     while t.next_product_tile(&tile, recorder.kernels.shape, product.rows, vectors):
         work.loops += 1
         work.edge += tile.rows * tile.columns
         work.operands += product.depth * (tile.rows + tile.columns)
         work.inner += product.depth * max(tile.rows * tile.columns, SUMS_IN_FLIGHT)
-        if recorder.detail == TILES:
-            touch_tile_call(recorder)
-            trace_product_part(recorder, product, tile.row, tile.rows, tile.column, tile.columns, TRACE_PIECE)
+        rows, tiles = rows + tile.rows, tiles + 1
+        if recorder.detail == TILES and (
+            tiles == MERGED_TILES or tile.row + tile.rows == product.rows
+            or not product_tiles_merge(recorder, product, rows + tile.rows, tile.columns)
+        ):
+            touch_tile_call(recorder, tiles)
+            trace_product_part(
+                recorder, product, tile.row + tile.rows - rows, rows, tile.column, tile.columns, TRACE_PIECE, tiles
+            )
+            rows = tiles = 0
     if recorder.detail == COARSE:
-        trace_product_part(recorder, product, 0, product.rows, 0, vectors, product.depth)
+        trace_product_part(recorder, product, 0, product.rows, 0, vectors, product.depth, 1)
 
 
 cdef inline void trace_dot_part(
@@ -76,7 +96,7 @@ cdef inline void trace_dot_part(
         )
         touch(
             recorder, job.a + row * job.a_stride + k * lanes, job.a_stride, rows, vectors * lanes,
-            rows * vectors, False,
+            rows * vectors * t.pieces(columns, t.QUAD), False,
         )
         k += vectors
     trace_start(recorder, job, row, rows, column, t.QUAD * t.pieces(columns, t.QUAD))
@@ -90,6 +110,8 @@ cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:
     cdef Py_ssize_t vectors = t.pieces(product.depth, recorder.kernels.shape.lanes), row = 0, group, columns
     cdef Py_ssize_t groups = t.pieces(product.columns, t.QUAD)
     cdef int most = t.dot_rows(recorder.kernels.shape, product.columns), band
+    cdef Py_ssize_t lines = (most + MERGED_TILES * t.QUAD) * t.pieces(product.depth, 16)
+    cdef int merged = MERGED_TILES if 2 * lines <= recorder.grain_lines else 1
     while row < product.rows:
         band = t.next_piece(product.rows - row, most)
         work.loops += groups
@@ -98,9 +120,10 @@ cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:
             columns = min(product.columns - group * t.QUAD, t.QUAD)
             work.operands += vectors * (band + columns)
             work.inner += vectors * max(band * columns, SUMS_IN_FLIGHT)
-            if recorder.detail == TILES:
+            if recorder.detail == TILES and group % merged == 0:
+                columns = min(product.columns - group * t.QUAD, merged * t.QUAD)
                 trace_dot_part(recorder, product, row, band, group * t.QUAD, columns, ROW_PIECE)
-                touch_control(recorder, ROW_REFERENCES)
+                touch_control(recorder, ROW_REFERENCES * t.pieces(columns, t.QUAD))
         touch_control(recorder, TILE_REFERENCES + PREFETCHER_REFERENCES)
         row += band
     if recorder.detail == COARSE:

@@ -8,16 +8,31 @@ cdef inline void count_row_of_sums(Work *work, const t.Panel *panel, Py_ssize_t 
 
 
 cdef inline void touch_marked_rows(
-    Recorder *recorder, Operand matrix, uint64_t mask, const t.Panel *panel
+    Recorder *recorder, Operand matrix, uint64_t mask, const t.Panel *panel, Py_ssize_t uses
 ) noexcept nogil:
-    """A record for each run of set bits."""
+    """A record for each run of set bits; the first carries the references of all the rows' uses."""
     cdef uint64_t rest
     cdef int run
     while mask:
         rest = mask & (mask + (mask & -mask))
         run = t.count_bits(mask ^ rest)
-        touch_rows(recorder, matrix, t.lowest_bit(mask), run, panel.floats, run * panel.vectors, False)
-        mask = rest
+        touch_rows(recorder, matrix, t.lowest_bit(mask), run, panel.floats, uses * panel.vectors, False)
+        mask, uses = rest, 0
+
+
+cdef inline bint sums_merge(const Recorder *recorder, uint64_t used, int sums, const t.Panel *panel) noexcept nogil:
+    """Whether so many rows of sums, and the rows of b that they use with their values, fit the first level."""
+    cdef Py_ssize_t lines = (t.count_bits(used) + sums) * (t.pieces(panel.floats, 16) + 1)
+    return sums <= MERGED_SUMS and lines <= recorder.grain_lines
+
+
+cdef inline void trace_sums(
+    Recorder *recorder, const t.Product *job, Operand sums, Py_ssize_t row, const t.Panel *panel
+) noexcept nogil:
+    """A row of sums is read and written so close together that one touch stands for both."""
+    if job.start != job.c:
+        trace_start(recorder, job, row, 1, panel.column, panel.floats)
+    touch_rows(recorder, sums, row, 1, panel.floats, panel.vectors * (1 + (job.start == job.c)), True)
 
 
 cdef inline const t.Word *word_of(const t.Product *job, Py_ssize_t row) noexcept nogil:
@@ -31,16 +46,21 @@ cdef void trace_skip_forward(const void *job, t.Context *context) noexcept nogil
     cdef t.Panel panel = t.Panel(0, 0, 0)
     cdef const t.Word *word
     cdef const float *slot
-    cdef Operand weights
-    cdef Py_ssize_t row, nonzeros
+    cdef Operand weights, sums
+    cdef Py_ssize_t row, nonzeros, uses
     cdef uint64_t used
+    cdef int waiting
     while t.next_panel(&panel, recorder.kernels.shape.lanes, product.columns):
         weights = operand(recorder, product.b + panel.column, product.b_stride)
-        used = 0
+        sums = operand(recorder, product.c + panel.column, product.c_stride)
+        used = uses = waiting = 0
         touch_control(recorder, TILE_REFERENCES + 2 * product.rows)
         for row in range(product.rows):
             slot, word = product.a + row * product.a_stride, word_of(product, row)
             nonzeros = t.count_bits(word.mask)
+            if recorder.detail == TILES and not sums_merge(recorder, used | word.mask, waiting + 1, &panel):
+                touch_marked_rows(recorder, weights, used, &panel, uses)
+                used = uses = waiting = 0
             used |= word.mask
             if recorder.detail == TILES:
                 touch_bytes(recorder, word, sizeof(t.Word), 2, False)
@@ -50,14 +70,32 @@ cdef void trace_skip_forward(const void *job, t.Context *context) noexcept nogil
                 continue
             count_row_of_sums(&recorder.work[<int>t.SKIP_FORWARD], &panel, nonzeros)
             if recorder.detail == TILES:
-                trace_start(recorder, product, row, 1, panel.column, panel.floats)
                 touch_bytes(recorder, slot + word.first_value, 4 * nonzeros, nonzeros, False)
-                touch_marked_rows(recorder, weights, word.mask, &panel)
-                trace_finish(recorder, product, row, 1, panel.column, panel.floats)
-        if recorder.detail == COARSE:
-            touch_marked_rows(recorder, weights, used, &panel)
+                uses, waiting = uses + nonzeros, waiting + 1
+                trace_sums(recorder, product, sums, row, &panel)
+        if recorder.detail != SILENT:
+            touch_marked_rows(recorder, weights, used, &panel, uses)
     if recorder.detail == COARSE:
         trace_finish(recorder, product, 0, product.rows, 0, product.columns)
+
+
+cdef inline void trace_users(
+    Recorder *recorder, const uint64_t *users, int features, uint64_t used, Operand *next_value,
+    Operand deltas, const t.Panel *panel,
+) noexcept nogil:
+    """The values and deltas of the rows that use any of a few neighbouring features."""
+    cdef uint64_t left = used
+    cdef int feature, row, values, uses = 0
+    while left:
+        row, values = t.lowest_bit(left), 0
+        for feature in range(features):
+            values += (users[feature] >> row) & 1
+        touch_rows(recorder, next_value[row], 0, 1, values, values, False)
+        next_value[row].address += 4 * values
+        uses += values
+        left &= left - 1
+    touch_scratch(recorder, 1, 2 * uses)
+    touch_marked_rows(recorder, deltas, used, panel, uses)
 
 
 cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogil:
@@ -68,7 +106,9 @@ cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogi
     cdef Operand next_value[t.WORD]
     cdef Operand deltas, gradient
     cdef Py_ssize_t row, feature
-    cdef uint64_t mask
+    cdef uint64_t mask, used
+    cdef uint64_t waiting[MERGED_SUMS]
+    cdef int waiting_count
     t.find_users(product, users)
     if recorder.detail == TILES:
         touch(recorder, <const float *>word_of(product, 0), product.a_stride, product.depth, 2, product.depth, False)
@@ -76,6 +116,7 @@ cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogi
     while t.next_panel(&panel, recorder.kernels.shape.lanes, product.columns):
         deltas = operand(recorder, product.b + panel.column, product.b_stride)
         gradient = operand(recorder, product.c + panel.column, product.c_stride)
+        used = waiting_count = 0
         if recorder.detail == TILES:
             touch(
                 recorder, <const float *>word_of(product, 0), product.a_stride, product.depth, 4, product.depth, False
@@ -94,16 +135,14 @@ cdef void trace_skip_gradient(const void *job, t.Context *context) noexcept nogi
                 touch_rows(recorder, gradient, feature, 1, panel.floats, 0, True)
             if recorder.detail != TILES:
                 continue
-            if product.start:
-                touch_rows(recorder, gradient, feature, 1, panel.floats, panel.vectors, False)
-            touch_scratch(recorder, 1, 2 * t.count_bits(mask))
-            while mask:
-                row = t.lowest_bit(mask)
-                touch_rows(recorder, next_value[row], 0, 1, 1, 1, False)
-                next_value[row].address += 4
-                touch_rows(recorder, deltas, row, 1, panel.floats, panel.vectors, False)
-                mask &= mask - 1
-            touch_rows(recorder, gradient, feature, 1, panel.floats, panel.vectors, True)
+            if waiting_count and not sums_merge(recorder, used | mask, waiting_count + 1, &panel):
+                trace_users(recorder, waiting, waiting_count, used, next_value, deltas, &panel)
+                used = waiting_count = 0
+            waiting[waiting_count] = mask
+            used, waiting_count = used | mask, waiting_count + 1
+            trace_sums(recorder, product, gradient, feature, &panel)
+        if waiting_count:
+            trace_users(recorder, waiting, waiting_count, used, next_value, deltas, &panel)
 
 
 cdef inline void trace_entries(

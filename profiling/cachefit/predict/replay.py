@@ -16,6 +16,7 @@ from swsgd.trace import REGIONS, Tracer
 
 HISTORY = 1.5
 """New rows of this many times the caches' size leave nothing in them of what came before."""
+MERGING_BYTES = 32 << 10
 LONG_STEP_ROWS = 4096
 SURVEYED_ENTRIES = 1 << 21
 
@@ -66,7 +67,9 @@ class Replay:
     def __init__(
         self, problem: Problem, settings: Settings, hierarchy: Hierarchy, variant: str | None, **options: bool
     ) -> None:
-        self.tracer = Tracer(problem, settings, variant)
+        # The miss curve is for every size, so it needs every touch.
+        first_level_bytes = 0 if options.get("curve") else min(hierarchy.data_levels[0].size, MERGING_BYTES)
+        self.tracer = Tracer(problem, settings, variant, first_level_bytes)
         self.simulator = Simulator(hierarchy, regions=REGIONS, **options)
         self.line_bytes = hierarchy.data_levels[-1].line
         self._cached_bytes = max(level.size for level in hierarchy.data_levels)

@@ -41,7 +41,7 @@ class ClusterWorkers:
     def __init__(self, execution: Execution, progress: Callable[[str, float, float], None]) -> None:
         needed = ("distributed", "dask_jobqueue", "cryptography") if execution.slurm else ("distributed",)
         if not all(map(importlib.util.find_spec, needed)):
-            raise RuntimeError("--scheduler and --slurm need Dask: pip install 'cachefit[cluster]'")
+            raise RuntimeError("--scheduler and --slurm need Dask: install the extra 'cluster'")
         self._progress = progress
         self._hosts: dict[str, str] = {}
         with contextlib.ExitStack() as resources:
