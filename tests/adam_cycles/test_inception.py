@@ -14,9 +14,8 @@ def test_a_weights_file_gives_that_networks_features(tmp_path):
     model = timm.create_model("inception_v3.tv_in1k").eval()
     save_file(model.state_dict(), tmp_path / "own.safetensors")
     images = np.random.default_rng(0).integers(0, 256, (3, 3, 75, 75), np.uint8)
-    mean, std = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (2, 3, 1, 1))
     with torch.no_grad():
-        maps = model.forward_features(torch.tensor((images / 255 - mean) / std).float())
+        maps = model.forward_features(torch.tensor(images / 127.5 - 1).float())
     expected = maps.mean(dim=(2, 3)).numpy()
     found = ImageFeatures(str(tmp_path / "own.safetensors"), side=75, device="cpu")(images)
     np.testing.assert_allclose(found, expected, atol=1e-3 * expected.max())

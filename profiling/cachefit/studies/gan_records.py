@@ -30,7 +30,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 FULL = Plan()
 REDUCED = Plan(
     beta1s=(0.1, 0.5, 0.8),
-    seeds=3,
+    seeds=2,
     constant_beta2=False,
     width=16,
     steps=1200,

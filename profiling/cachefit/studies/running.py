@@ -74,7 +74,7 @@ def redraw(name: str, folder: Path) -> Study:
         results = msgspec.json.decode(stored.results, type=runs.Results)
         study = msgspec.structs.replace(stored, findings=page.conclude(results))
         html = study_page(study, page.sections(results))
-    except (ValueError, LookupError, ArithmeticError, StopIteration) as error:
+    except (ValueError, TypeError, LookupError, ArithmeticError, StopIteration) as error:
         raise ValueError(f"{folder / STUDY_FILE}: damaged results: {error}") from error
     write_study(study, folder)
     write_atomically(folder / PAGE_FILE, html)
