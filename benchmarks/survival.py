@@ -106,7 +106,7 @@ def kill_a_worker(folder):
         run = start(folder, "--scheduler", address)
         while not (victim := next(filter(under_cachegrind, workers), None)):
             if run.poll() is not None:
-                sys.exit("the sweep ended before a worker could be killed")
+                sys.exit(f"the sweep ended with status {run.returncode} before a worker could be killed")
             time.sleep(0.05)
         victim.kill()
         return counts_of(run, folder)

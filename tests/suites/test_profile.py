@@ -43,9 +43,12 @@ def test_both_sides_get_the_same_geometry_and_a_second_run_reuses_them(cachefit_
     assert [row["window"] for row in printed["rows"]] == [0, 992]
     for row in printed["rows"]:
         predicted, measured = row["cachegrind"]["predicted"], row["cachegrind"]["measured"]
-        assert predicted["ll_misses"] == pytest.approx(measured["ll_misses"], rel=0.2, abs=150)
+        assert measured["geometry"]["LL"]["size"] == 65536
+        assert predicted["window"] == row["window"]
         assert row["nodes"]["cachegrind"] == socket.gethostname()
         assert "not requested" in row["time"]["measured"]["unavailable"]
+    # The last window overflows this LL and no real one, so any other geometry would predict next to nothing.
+    assert predicted["ll_misses"] == pytest.approx(measured["ll_misses"], rel=0.2)
     assert (folder / "report.html").stat().st_size > 0
 
     before = stored(folder)
@@ -122,6 +125,7 @@ def test_an_event_that_counts_prefetches_is_predicted_by_fills():
         ("--sources gprof", "--sources takes some of"),
         ("--data synthetic-tiny --cpu 9999 --out out", "may not run on CPU 9999"),
         ("--data synthetic-tiny --LL 1000,3,64", "LL"),
+        ("--data synthetic-tiny --hidden 1000000,1000000", "needs"),
         ("--param n=1,2", "--param needs a command"),
         ("--param n -- true {n}", "as in n=64,128"),
         ("--batch 8 -- true", "takes no workload options"),

@@ -23,6 +23,7 @@ from cachefit.suite.program_plan import plan_program
 from cachefit.suite.sweep import SOURCES, Sweep
 from cachefit.suite.trainer_plan import plan_trainer
 from swsgd.nested.records import Nesting
+from swsgd.trace import Tracer
 from valgrind.processes import check_command
 
 # A cell holds the data, its worker under Valgrind does too, and so may the temporary folder between them.
@@ -123,7 +124,11 @@ def _check(sweep: Sweep, execution: Execution) -> int:
     """Find bad input before any folder is made or node asked for. Returns the bytes of the data."""
     sweep.hierarchy(memsim.host(choose_cpu(sweep.cpu if execution.is_local else None)))
     if isinstance(sweep.workload, Workload):
-        return int(load(sweep.workload).problem().nbytes)
+        problem = load(sweep.workload).problem()
+        needed = sum(Tracer(problem, sweep.workload.settings()).budget().values())
+        if execution.is_local and needed > psutil.virtual_memory().total:
+            raise ValueError(f"the model needs {memsim.format_size(needed)}, more than this node's memory")
+        return int(problem.nbytes)
     for _, command in sweep.points():
         check_command(command)
     return 0
