@@ -105,7 +105,7 @@ class Workloads:
             X = np.less(X, self._between(15, 110))
         if large:
             return np.tile(X.astype(np.uint8), (self._largest // 2 // X.size + 1, 1))
-        return X.astype(element)
+        return np.asarray(X, element)
 
     def _with_targets(self, X: NDArray[Any], family: str) -> Problem:
         options: dict[str, Any] = {"check": False, "form": "skip" if family == "skip" else None}

@@ -23,8 +23,8 @@ from cachefit.report.page import (
 )
 from cachefit.report.readings import available
 from cachefit.report.schema import Report
+from cachefit.report.tuning_display import fits_table, race_table
 from cachefit.results import Unavailable
-from cachefit.suite.tuning_display import fits_table, race_table
 from cachefit.wording import size
 
 _Blocks = Iterator[Block | None]

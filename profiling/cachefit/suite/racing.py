@@ -59,7 +59,7 @@ def race(
         # The very best is partly luck, and other seeds might never meet it.
         target_loss = best**0.98 * first**0.02
 
-    rates = {}
+    rates: dict[int, float] = {}
     for window in windows:
         progress("Choosing rates", len(rates), len(windows))
         lr, curve = best_rate(lambda lr: run(window, lr, 0, target_loss), lr, target_loss)  # noqa: B023
