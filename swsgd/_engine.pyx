@@ -16,6 +16,8 @@ cdef extern from "cachefit_vector.h" nogil:
     unsigned flush_subnormals "cf_flush_subnormals"()
     void restore_float_mode "cf_restore_float_mode"(unsigned mode)
 
+ctypedef void (*Mark)() noexcept nogil
+
 FORMS = ("dense", "skip", "sparse", "in_place")
 ELEMENTS = ("float32", "float64", "uint8")
 # About a twentieth of a second: Ctrl-C feels instant, and other threads seldom have to give up the GIL.
@@ -179,6 +181,20 @@ cdef class Engine:
                     blocks -= 1
                 restore_float_mode(mode)
             PyErr_CheckSignals()
+        return not self.nest.optimizer.diverged
+
+    def train_around(self, mark, int64_t before, int64_t after):
+        cdef Mark call = <Mark>PyCapsule_GetPointer(mark, "swsgd.mark")
+        cdef unsigned mode
+        self.nest.step.done = 0
+        with nogil:
+            mode = flush_subnormals()
+            while before > 0:
+                before -= train_block(&self.nest)
+            call()
+            while after > 0:
+                after -= train_block(&self.nest)
+            restore_float_mode(mode)
         return not self.nest.optimizer.diverged
 
     def pass_batches(self, int64_t count, bint load):

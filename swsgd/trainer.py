@@ -32,7 +32,17 @@ class Trainer(Run):
 
     def step(self, steps: int = 1) -> None:
         """Goes on through the ends of epochs. After Ctrl-C, whole steps have been taken."""
-        if not self.engine.train(steps):
+        self._check_weights(self.engine.train(steps))
+
+    def step_around(self, mark: object, before: int, after: int) -> None:
+        """Calls a C function between two runs of steps, with no interpreter to disturb the caches.
+
+        ``mark`` is a capsule named ``swsgd.mark`` that holds a ``void f(void)``. Ctrl-C has to wait.
+        """
+        self._check_weights(self.engine.train_around(mark, before, after))
+
+    def _check_weights(self, finite: bool) -> None:
+        if not finite:
             from swsgd.checking import check_finite
 
             check_finite(self.problem)

@@ -44,11 +44,11 @@ def test_both_sides_get_the_same_geometry_and_a_second_run_reuses_them(cachefit_
     for row in printed["rows"]:
         predicted, measured = row["cachegrind"]["predicted"], row["cachegrind"]["measured"]
         assert measured["geometry"]["LL"]["size"] == 65536
+        # So small a cache shows any interpreter work between the warm-up and the counted steps.
+        assert predicted["ll_misses"] == pytest.approx(measured["ll_misses"], rel=0.2, abs=150)
         assert predicted["window"] == row["window"]
         assert row["nodes"]["cachegrind"] == socket.gethostname()
         assert "not requested" in row["time"]["measured"]["unavailable"]
-    # The last window overflows this LL and no real one, so any other geometry would predict next to nothing.
-    assert predicted["ll_misses"] == pytest.approx(measured["ll_misses"], rel=0.2)
     assert (folder / "report.html").stat().st_size > 0
 
     before = stored(folder)

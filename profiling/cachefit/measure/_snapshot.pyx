@@ -1,18 +1,26 @@
 """Makes Cachegrind write its counts so far, on any version of Valgrind."""
 
-from libc.errno cimport errno
-from posix.types cimport pid_t
-from posix.unistd cimport _exit, fork
-from posix.wait cimport waitpid
+from cpython.pycapsule cimport PyCapsule_New
+from libc.signal cimport SIGCHLD
 
 
-def snapshot():
-    """Fork a child that exits at once, and so leaves a profile that repeats this process's counts.
+cdef extern from "<unistd.h>" nogil:
+    long syscall(long number, ...)
 
-    `os.fork` would run enough of the interpreter to flush the simulated first level.
+cdef extern from "<sys/syscall.h>":
+    enum: SYS_clone, SYS_exit_group, SYS_wait4
+
+
+cdef void snapshot() noexcept nogil:
+    """Forks a child that exits at once, and so leaves a profile that repeats this process's counts.
+
+    Bare system calls, since every line that the C library touched would displace one of the trainer's.
     """
-    cdef pid_t child = fork()
+    cdef long child = syscall(SYS_clone, <long>SIGCHLD, NULL, NULL, NULL, NULL)
     if child == 0:
-        _exit(0)
-    if child < 0 or waitpid(child, NULL, 0) < 0:
-        raise OSError(errno, "cannot fork")
+        syscall(SYS_exit_group, 0L)
+    if child > 0:
+        syscall(SYS_wait4, child, NULL, 0L, NULL)
+
+
+SNAPSHOT = PyCapsule_New(<void *>snapshot, "swsgd.mark", NULL)

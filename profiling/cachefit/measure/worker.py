@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from swsgd import Trainer
+
     Job = dict[str, Any]
     Work = Callable[[int], object]
 
@@ -30,14 +32,17 @@ def build(job: Job) -> list[Work]:
         from cachefit.measure.perf_checks import known_loop
 
         return [known_loop(missing=job["chase"] == "missing", flush_bytes=job["flush_bytes"])]
+    return [trainer.step for trainer in _settled_trainers(job)]
 
+
+def _settled_trainers(job: Job) -> list[Trainer]:
     import swsgd
 
     problem = swsgd.Problem.load(job["problem"])
     trainers = [swsgd.Trainer(problem, swsgd.Settings(**each), job["variant"]) for each in job["settings"]]
     for trainer in trainers:
         trainer.settle(job["flush_bytes"])
-    return [trainer.step for trainer in trainers]
+    return trainers
 
 
 def _command(command: list[str]) -> Work:
@@ -56,13 +61,10 @@ def _command(command: list[str]) -> Work:
 
 def under_cachegrind(job: Job) -> None:
     """The counted steps are the difference between the snapshot's profile and the final one."""
-    from cachefit.measure._snapshot import snapshot
+    from cachefit.measure._snapshot import SNAPSHOT
 
-    [work] = build(job)
-    steps = job["steps"]
-    work(job["warmup"])
-    snapshot()
-    work(steps)
+    [trainer] = _settled_trainers(job)
+    trainer.step_around(SNAPSHOT, job["warmup"], job["steps"])
 
 
 def under_perf(job: Job) -> None:
