@@ -26,8 +26,8 @@ cdef enum:
     TRANSPOSE_REFERENCES = t.WORD * (1 + 2 * 6)  # each mask is stored, then read and written at six levels
     SERIES_TERMS = 6
     CALL_BYTES = 12 * t.LINE  # the stack from the nest down to a tile, the table and the context
-    NEST_BYTES = 16 * t.LINE  # the rest of the stack, the nest's other fields and the kernels' constants
-    NEST_REFERENCES = 2 * 2 * SAVED_REGISTERS + NEST_BYTES // 16
+    NEST_BYTES = 10 * t.LINE  # the fields of Nest, up to the end of its first layer
+    NEST_REFERENCES = 2 * 2 * SAVED_REGISTERS + NEST_BYTES // 8
     SUMS_IN_FLIGHT = 8  # that two pipelines of multiply-adds need to stay full
     TRACE_PIECE = 64  # steps of an inner loop whose accesses are recorded operand by operand
     ROW_PIECE = 16  # the same for loops along rows, in vectors
