@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import cachefit
+import memsim
 import swsgd
 from cachefit.decoding import convert
 from cachefit.predict.cheap import cheap_window
@@ -12,7 +13,7 @@ from cachefit.predict.results import Race, TimePrediction, Tuning
 from cachefit.suite.tuning import parse_share
 
 TINY = {"data": "synthetic-tiny", "hidden": (), "optimizer": "sgd", "batch": 16}
-SMALL_CACHE = ("--D1", "16K,8,64", "--LL", "64K,16,64")
+SMALL_CACHE = ("--D1", "8K,8,64", "--LL", "48K,12,64")
 TINY_OPTIONS = ("--data", "synthetic-tiny", "--hidden", "none", "--optimizer", "sgd", "--batch", "16")
 
 
@@ -30,9 +31,16 @@ def test_the_command_gives_three_answers_and_lines_that_run(cachefit_command):
     cachefit_command(*shlex.split(tuning.command)[1:], "--epochs", 1)
 
 
+@pytest.mark.parametrize("preset", memsim.PRESETS)
+def test_every_preset_can_be_tuned_for(preset):
+    tuning = cachefit.tune(**TINY, cache=preset)
+    assert list(tuning.fits) == [level.name for level in memsim.preset(preset).data_levels]
+    assert tuning.cheap.step.step_seconds > 0
+
+
 def test_the_terminal_shows_the_answers_and_the_budget(cachefit_command):
     shown = cachefit_command("tune", *TINY_OPTIONS, *SMALL_CACHE, "--level", "ll").stdout
-    for text in ("1. Largest window that fits", "2. Largest cheap", "not measured", "activations", "64 KiB"):
+    for text in ("1. Largest window that fits", "2. Largest cheap", "not measured", "activations", "48 KiB"):
         assert text in shown
     assert "D1" not in shown
 

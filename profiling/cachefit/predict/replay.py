@@ -28,7 +28,7 @@ class Sampling(NamedTuple):
     steps: int
 
 
-THOROUGH = Sampling(runs=8, steps=2)
+THOROUGH = Sampling(runs=6, steps=2)
 
 
 def quick_sampling(step_rows: int) -> Sampling:

@@ -73,7 +73,7 @@ def _prime_up_to(limit: int) -> int:
 
 def demand_of(problem: Problem, settings: Settings, hierarchy: Hierarchy, calibration: Calibration) -> Demand:
     caches = hierarchy.data_levels
-    replay = Replay(problem, settings, misses_only(hierarchy, caches), calibration.key.variant)
+    replay = Replay(problem, settings, misses_only(hierarchy, hierarchy.levels), calibration.key.variant)
     tracer = replay.tracer
     long = tracer.batch + tracer.window >= LONG_STEP_ROWS
     # How many dense rows are still cached changes through an epoch; sparse weights are alike all through.
