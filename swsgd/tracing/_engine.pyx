@@ -24,6 +24,7 @@ cdef enum:
     PREFETCHER_REFERENCES = 8  # the fields of Ahead, read and written
     ROW_REFERENCES = 6  # a row's number, and the strides and starts that find it
     TRANSPOSE_REFERENCES = t.WORD * (1 + 2 * 6)  # each mask is stored, then read and written at six levels
+    PACKING_TABLE_BYTES = 4 * 256  # that cf_pack reads under AVX2
     SERIES_TERMS = 6
     CALL_BYTES = 12 * t.LINE  # the stack from the nest down to a tile, the table and the context
     NEST_BYTES = 10 * t.LINE  # the fields of Nest, up to the end of its first layer

@@ -80,6 +80,8 @@ cdef void trace_load(const void *job, t.Context *context) noexcept nogil:
     if load.ring.form != t.DENSE:
         recorder.kernels.operations[<int>t.LOAD](job, context)
     recorder.work[<int>t.LOAD].loops += load.count
+    if load.ring.form == t.SKIP and recorder.kernels.shape.lanes == 8:
+        touch_stack(recorder, CALL_BYTES + NEST_BYTES + 2 * 8 * t.WORD, PACKING_TABLE_BYTES, 0)
     touch_bytes(recorder, load.rows, 8 * load.count, load.count, False)
     for i in range(load.count):
         trace_target(recorder, load.source, load.rows[i], slots + i * load.ring.stride + load.ring.target_offset)
