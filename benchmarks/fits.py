@@ -36,7 +36,9 @@ def main() -> None:
         def misses(batch: int, window: int) -> float:
             settings = replace(case.settings, batch=batch, window=window)
             steps = 4 if batch + window < 4096 else 2
-            return shared.under_cachegrind(problem, settings, case.hierarchy, 2, steps).ll_misses
+            # The tuner answers for an epoch after the first; sparse weights are cold until then.
+            warmup = math.ceil(problem.rows / batch) if problem.sparse else 2
+            return shared.under_cachegrind(problem, settings, case.hierarchy, warmup, steps).ll_misses
 
         plain = misses(batch, 0)
 
