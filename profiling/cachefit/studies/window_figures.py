@@ -81,7 +81,7 @@ def held_out_curves(experiments: Mapping[str, Experiment], clock: Axis) -> Pictu
 def speedups(experiments: Mapping[str, Experiment], clock: Axis) -> Picture:
     questions: list[tuple[str, str, Axis]] = [
         ("Epochs, against no window", "plain", "epochs"),
-        ("Epochs, against as many fresh rows", "fresh", "epochs"),
+        ("Epochs, against fresh rows", "fresh", "epochs"),
         (f"{CLOCK_NAMES[clock][0].upper()}{CLOCK_NAMES[clock][1:]}, against no window", "plain", clock),
     ]
     with drawing(1, 3, height=1.4 + 0.4 * len(experiments), sharex=True, sharey=True) as (figure, panels):
