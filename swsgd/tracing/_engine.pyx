@@ -91,6 +91,7 @@ cdef class TracingEngine(Engine):
         cdef Recorder *recorder = &self.recorder
         recorder.kernels, recorder.context = self.nest.table, &self.nest.context
         recorder.optimizer, recorder.features = &self.nest.optimizer, self.nest.layers[0].inputs
+        recorder.has_window = self.nest.window > 0
         recorder.sparse_weights = self.nest.layers[0].weights
         recorder.sparse_stride, recorder.sparse_width = self.nest.layers[0].stride, self.nest.layers[0].outputs
         self.table.shape = self.nest.table.shape

@@ -71,12 +71,24 @@ cdef inline void trace_sparse_row(Recorder *recorder, const t.Load *job, int64_t
                 touch_rows(recorder, weights, (<t.Entry *>slot)[k + 1].index, 1, recorder.sparse_width, 0, True)
 
 
+cdef inline void trace_source_rows(Recorder *recorder, const t.Load *job) noexcept nogil:
+    """Without a window, a row that no step will compute on need not be prepared."""
+    cdef const t.Source *source = job.source
+    cdef Py_ssize_t i
+    for i in range(job.count):
+        trace_target(recorder, source, job.rows[i], job.ring.slots + job.ring.target_offset)
+        touch_bytes(recorder, source.dense + job.rows[i] * source.stride_bytes, source.row_bytes, 0, False)
+
+
 cdef void trace_load(const void *job, t.Context *context) noexcept nogil:
     cdef const t.Load *load = <const t.Load *>job
     cdef Recorder *recorder = begin_call(context, t.LOAD)
     cdef float *slots = load.ring.slots + load.slot * load.ring.stride
     cdef Py_ssize_t i
     cdef float *row
+    if recorder.detail == LOADS and not recorder.has_window and load.ring.form != t.SPARSE:
+        trace_source_rows(recorder, load)
+        return
     if load.ring.form != t.DENSE:
         recorder.kernels.operations[<int>t.LOAD](job, context)
     recorder.work[<int>t.LOAD].loops += load.count

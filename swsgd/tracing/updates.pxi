@@ -17,7 +17,8 @@ cdef void trace_update(const void *job, t.Context *context) noexcept nogil:
     cdef const t.Update *update = <const t.Update *>job
     cdef Recorder *recorder = begin_call(context, t.UPDATE)
     cdef Py_ssize_t lanes = recorder.kernels.shape.lanes, total = t.pieces(update.columns, lanes)
-    cdef Py_ssize_t row, place, done, vectors
+    cdef Py_ssize_t row = 0, rows, place, done, vectors
+    cdef bint merging = recorder.grain_lines > 4 * MERGED_TILES * total and total <= ROW_PIECE and not update.features
     cdef int copy, copies = 1 + t.state_count(update.optimizer.rule)
     cdef Operand gradient = operand(recorder, update.gradient, update.stride), part
     cdef Operand parameters[3]
@@ -30,15 +31,17 @@ cdef void trace_update(const void *job, t.Context *context) noexcept nogil:
     touch_control(recorder, TILE_REFERENCES + update.rows)
     if update.features:
         touch_bytes(recorder, update.features, 4 * update.rows, update.rows, False)
-    for row in range(update.rows):
+    while row < update.rows:
+        rows = min(update.rows - row, MERGED_TILES if merging else 1)
         place = update.features[row] if update.features else row
         done = 0
         while done < total:
             vectors = min(total - done, ROW_PIECE)
             part = Operand(gradient.address + 4 * done * lanes, gradient.stride, gradient.region)
-            touch_rows(recorder, part, row, 1, vectors * lanes, vectors, False)
+            touch_rows(recorder, part, row, rows, vectors * lanes, rows * vectors, False)
             for copy in range(copies):
                 part = parameters[copy]
                 part.address += 4 * done * lanes
-                touch_rows(recorder, part, place, 1, vectors * lanes, 2 * vectors, True)
+                touch_rows(recorder, part, place, rows, vectors * lanes, 2 * rows * vectors, True)
             done += vectors
+        row += rows
