@@ -25,6 +25,7 @@ cdef enum:
     ROW_REFERENCES = 6  # a row's number, and the strides and starts that find it
     TRANSPOSE_REFERENCES = t.WORD * (1 + 2 * 6)  # each mask is stored, then read and written at six levels
     PACKING_TABLE_BYTES = 4 * 256  # that cf_pack reads under AVX2
+    SLOT_HISTORY = 32  # steps whose rows, between them, reach as far into their slots as later ones will
     SERIES_TERMS = 6
     CALL_BYTES = 12 * t.LINE  # the stack from the nest down to a tile, the table and the context
     NEST_BYTES = 10 * t.LINE  # the fields of Nest, up to the end of its first layer
@@ -91,7 +92,6 @@ cdef class TracingEngine(Engine):
         cdef Recorder *recorder = &self.recorder
         recorder.kernels, recorder.context = self.nest.table, &self.nest.context
         recorder.optimizer, recorder.features = &self.nest.optimizer, self.nest.layers[0].inputs
-        recorder.has_window = self.nest.window > 0
         recorder.sparse_weights = self.nest.layers[0].weights
         recorder.sparse_stride, recorder.sparse_width = self.nest.layers[0].stride, self.nest.layers[0].outputs
         self.table.shape = self.nest.table.shape
@@ -120,6 +120,7 @@ cdef class TracingEngine(Engine):
         with nogil:
             while steps and self.recorder.count < enough and not self.recorder.out_of_memory:
                 self.recorder.block += 1
+                self.recorder.needs_slots = self.nest.window > 0 or steps <= SLOT_HISTORY
                 if self.recorder.detail in (LOADS, FILL):
                     pass_batch(&self.nest, True)
                     steps -= 1

@@ -41,7 +41,7 @@ cdef struct Work:
 cdef struct Recorder:
     Record *records
     Py_ssize_t count, capacity
-    bint out_of_memory, has_window
+    bint out_of_memory, needs_slots
     Detail detail
     Py_ssize_t grain_lines  # tiles that together touch no more may be recorded as one
     Span spans[MOST_SPANS]

@@ -85,14 +85,14 @@ cdef void trace_product(const void *job, t.Context *context) noexcept nogil:
 
 cdef inline void trace_dot_part(
     Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
-    Py_ssize_t columns, Py_ssize_t piece,
+    Py_ssize_t columns, Py_ssize_t piece, int bands,
 ) noexcept nogil:
     cdef Py_ssize_t lanes = recorder.kernels.shape.lanes, total = t.pieces(job.depth, lanes), k = 0, vectors
     while k < total:
         vectors = min(piece, total - k)
         touch(
             recorder, job.b + column * job.b_stride + k * lanes, job.b_stride, columns, vectors * lanes,
-            columns * vectors, False,
+            bands * columns * vectors, False,
         )
         touch(
             recorder, job.a + row * job.a_stride + k * lanes, job.a_stride, rows, vectors * lanes,
@@ -112,19 +112,27 @@ cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:
     cdef int most = t.dot_rows(recorder.kernels.shape, product.columns), band
     cdef Py_ssize_t lines = (most + MERGED_TILES * t.QUAD) * t.pieces(product.depth, 16)
     cdef int merged = MERGED_TILES if 2 * lines <= recorder.grain_lines else 1
+    lines = (product.columns + 2 * MERGED_TILES * most) * t.pieces(product.depth, 16)
+    cdef int merged_bands = MERGED_TILES if lines <= recorder.grain_lines else 1, bands = 0
+    cdef Py_ssize_t first = 0
+    cdef bint recording
     while row < product.rows:
         band = t.next_piece(product.rows - row, most)
+        bands += 1
+        recording = bands == merged_bands or row + band == product.rows
         work.loops += groups
         work.edge += band * groups
         for group in range(groups):
             columns = min(product.columns - group * t.QUAD, t.QUAD)
             work.operands += vectors * (band + columns)
             work.inner += vectors * max(band * columns, SUMS_IN_FLIGHT)
-            if recorder.detail == TILES and group % merged == 0:
+            if recorder.detail == TILES and group % merged == 0 and recording:
                 columns = min(product.columns - group * t.QUAD, merged * t.QUAD)
-                trace_dot_part(recorder, product, row, band, group * t.QUAD, columns, ROW_PIECE)
-                touch_control(recorder, ROW_REFERENCES * t.pieces(columns, t.QUAD))
+                trace_dot_part(recorder, product, first, row + band - first, group * t.QUAD, columns, ROW_PIECE, bands)
+                touch_control(recorder, bands * ROW_REFERENCES * t.pieces(columns, t.QUAD))
         touch_control(recorder, TILE_REFERENCES + PREFETCHER_REFERENCES)
         row += band
+        if recording:
+            first, bands = row, 0
     if recorder.detail == COARSE:
-        trace_dot_part(recorder, product, 0, product.rows, 0, product.columns, vectors)
+        trace_dot_part(recorder, product, 0, product.rows, 0, product.columns, vectors, 1)

@@ -86,7 +86,7 @@ cdef void trace_load(const void *job, t.Context *context) noexcept nogil:
     cdef float *slots = load.ring.slots + load.slot * load.ring.stride
     cdef Py_ssize_t i
     cdef float *row
-    if recorder.detail == LOADS and not recorder.has_window and load.ring.form != t.SPARSE:
+    if recorder.detail == LOADS and not recorder.needs_slots and load.ring.form != t.SPARSE:
         trace_source_rows(recorder, load)
         return
     if load.ring.form != t.DENSE:
