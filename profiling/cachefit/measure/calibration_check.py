@@ -15,7 +15,7 @@ NOISE = 0.15
 
 
 def confirm_fit(problem: Problem, settings: Settings, fit: LevelFit, calibration: Calibration) -> LevelFit:
-    """The fit with its timed step. It shrinks for as long as its old rows cost what uncached ones would."""
+    """The fit with its timed step. It shrinks while its mean old row costs more like an uncached one."""
     if not fit.window:
         return fit
     batch, row_bytes = settings.batch, fit.budget["window"] / fit.window
@@ -30,7 +30,7 @@ def confirm_fit(problem: Problem, settings: Settings, fit: LevelFit, calibration
         # A few batches of old rows hide behind the loading of the new ones, and tell nothing.
         if window < 16 * batch or shrinkings == SHRINKINGS:
             break
-        cached, cost = (quarter - plain) / windows[1], (whole - quarter) / (window - windows[1])
+        cached, cost = (quarter - plain) / windows[1], (whole - plain) / window
         if cost - cached <= max((outside - inside) / 2, NOISE * cached):
             break
         window = int(0.7 * window) // batch * batch
