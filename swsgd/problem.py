@@ -70,11 +70,6 @@ class Problem:
         return "dense" not in self.arrays
 
     @property
-    def form(self) -> str:
-        """What the rows suggest; `Trainer.form` also weighs the model."""
-        return self.forced_form or ("sparse" if self.sparse else "skip" if self.density < 0.55 else "dense")
-
-    @property
     def dense_row_bytes(self) -> int:
         return 0 if self.sparse else self.features * ELEMENT_BYTES[self.element]
 

@@ -15,6 +15,7 @@ from cachefit.predict.results import LevelTraffic, TrafficPrediction
 from cachefit.report.storage import read_report
 from cachefit.results import PerfEvent
 from cachefit.suite.trainer_cells import Point, event_counts
+from cachefit.suite.trainer_plan import data_facts
 
 TINY = ("profile", "--data", "synthetic-tiny", "--hidden", "32", "--batch", "32")
 needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="no Valgrind")
@@ -142,3 +143,8 @@ def test_bad_options_get_one_line_and_leave_nothing(tmp_path, monkeypatch, capsy
     [line] = capsys.readouterr().err.strip().splitlines()
     assert cause in line
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("hidden", "form"), [((100,), "skip"), ((), "dense")])
+def test_the_report_names_the_row_form_that_the_trainer_uses(hidden, form):
+    assert data_facts(Workload(data="synthetic-tiny", hidden=hidden)).form == form

@@ -17,7 +17,7 @@ ON_HARDWARE = frozenset({"time", "perf"})
 SIMULATED = frozenset({"cachegrind"})
 EVERY_SOURCE = ON_HARDWARE | SIMULATED
 
-_FORMS = {"dense": "dense", "skip": "dense, zeros skipped", "sparse": "sparse"}
+_FORMS = {"dense": "dense", "skip": "dense, zeros skipped", "sparse": "sparse", "in_place": "in place"}
 
 
 @dataclass(frozen=True)

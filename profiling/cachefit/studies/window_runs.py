@@ -56,7 +56,7 @@ def run_experiments(plans: Sequence[Plan], runner: CellRunner) -> list[Experimen
     timed = iter(runner.results([_timing_cell(plan) for plan in plans if plan.timing_seconds], "Timing"))
     return [
         Experiment(
-            data=data_facts(load(plan.workload)),
+            data=data_facts(plan.workload),
             rows=plan.rows,
             optimizer=plan.workload.optimizer,
             epochs=plan.epochs,

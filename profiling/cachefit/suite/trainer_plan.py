@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 import memsim
-from cachefit.data.dataset import Dataset
 from cachefit.data.loading import load
 from cachefit.data.workload import Workload
 from cachefit.measure.cachegrind import geometry_of
@@ -19,6 +18,7 @@ from cachefit.suite.messages import Failure
 from cachefit.suite.node import Node
 from cachefit.suite.plan import Plan, blank_report, failed
 from cachefit.suite.sweep import Sweep
+from swsgd.trace import Tracer
 
 # Rough costs, for the order of work and the time left. Starting a simulated cell is worth this many rows.
 STARTUP_ROWS = 3000
@@ -31,7 +31,8 @@ COST_OF_A_ROW = {
 }
 
 
-def data_facts(dataset: Dataset) -> DataFacts:
+def data_facts(workload: Workload) -> DataFacts:
+    dataset = load(workload)
     problem = dataset.problem()
     return DataFacts(
         name=dataset.name,
@@ -41,7 +42,7 @@ def data_facts(dataset: Dataset) -> DataFacts:
         features=dataset.features,
         outputs=dataset.outputs,
         task=dataset.task,
-        form=problem.form,
+        form=Tracer(problem, workload.settings()).form,
         bytes=problem.nbytes,
         credit=dataset.credit,
     )
@@ -57,7 +58,7 @@ def plan_trainer(sweep: Sweep, workload: Workload, node: Node) -> Plan:
     notes = [*dataset.notes, *report.notes]
     if max(wanted) > largest:
         notes.append(f"Windows are capped at {largest:,} rows, which with a batch is the whole data set.")
-    plan = Plan(replace(report, data=data_facts(dataset), warmup_steps=cells.WARMUP_STEPS, notes=notes))
+    plan = Plan(replace(report, data=data_facts(workload), warmup_steps=cells.WARMUP_STEPS, notes=notes))
     planner = _Planner(plan, sweep, workload, node, hierarchy, dataset.digest, windows)
     planner.add_tuning()
     if "time" in sweep.sources:
