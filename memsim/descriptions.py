@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from memsim.geometry import Cache, Hierarchy, Tlb
-from memsim.sizes import parse_size
+from memsim.sizes import parse_shape, parse_size
 from memsim.sysfs import host
 
 MAX_FILE_BYTES = 1 << 20
@@ -71,6 +71,12 @@ def with_settings(hierarchy: Hierarchy, settings: Iterable[str]) -> Hierarchy:
         (records[level] if level else whole)[key] = value.strip()
     whole["levels"] = [_build(record, Cache, "setting") for record in records.values()]
     return _build(whole, Hierarchy, "setting")
+
+
+def with_shapes(hierarchy: Hierarchy, i1: str | None, d1: str | None, ll: str | None) -> Hierarchy:
+    """If any is given as ``bytes,ways,line``, Cachegrind's three caches, completed from the hierarchy."""
+    shapes = [None if text is None else parse_shape(text) for text in (i1, d1, ll)]
+    return hierarchy.for_cachegrind(*shapes) if any(shapes) else hierarchy
 
 
 def _build(table: dict[str, Any], record: type[_Record], place: str) -> _Record:

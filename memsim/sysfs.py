@@ -45,7 +45,7 @@ def host(cpu: int | None = None, *, folder: Path = CPU_FOLDER) -> Hierarchy:
 
 
 def _read_cache(entry: Path, assumed: list[str]) -> Cache | None:
-    depth, kind = _number(entry / "level"), _text(entry / "type")
+    depth, kind = _number(entry / "level"), read_fact(entry / "type")
     if not depth or kind not in _KINDS or (depth > 1 and kind == "Instruction"):
         return None
     suffix, holds = _KINDS[kind if depth == 1 else "Unified"]
@@ -69,15 +69,17 @@ def _read_cache(entry: Path, assumed: list[str]) -> Cache | None:
     if spare := size % (ways * line):
         size -= spare
         assumed.append(f"{name}'s listed size is no whole number of sets: taken as {format_size(size)}.")
-    return Cache(name, size, ways, line, holds=holds, shared_by=_count_cpus(_text(entry / "shared_cpu_list")))
+    sharers = cpu_list(read_fact(entry / "shared_cpu_list"))
+    return Cache(name, size, ways, line, holds=holds, shared_by=len(sharers) or 1)
 
 
-def _count_cpus(cpu_list: str) -> int:
-    spans = [span.split("-") for span in cpu_list.split(",") if span]
-    return sum(int(span[-1]) - int(span[0]) + 1 for span in spans) or 1
+def cpu_list(text: str) -> set[int]:
+    """The CPUs in a list such as ``0-3,8``."""
+    spans = (span.split("-") for span in text.split(",") if span)
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
 
 
-def _text(file: Path) -> str:
+def read_fact(file: Path) -> str:
     """Empty for a value that the kernel does not know, whose file is absent or unreadable."""
     try:
         return file.read_text().strip()
@@ -86,4 +88,4 @@ def _text(file: Path) -> str:
 
 
 def _number(file: Path) -> int:
-    return parse_size(_text(file) or 0)
+    return parse_size(read_fact(file) or 0)

@@ -1,40 +1,24 @@
 """Reads a trace from a file or a pipe, compressed or not, in bounded memory."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
-import sys
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from memsim import compression
 from memsim.accesses import Accesses
 from memsim.formats import READERS, Blocks, detect_format
 from memsim.geometry import Hierarchy
 from memsim.results import Result
 from memsim.simulator import Regions, Simulator
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 Source = str | os.PathLike[str] | IO[bytes]
 
 BLOCK_BYTES = 1 << 18
-
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstd.open,
-}
 
 
 def read_trace(source: Source, format: str | None = None, *, name: str | None = None) -> Iterator[Accesses]:
@@ -88,11 +72,11 @@ def simulate_trace(
 
 
 def _decompressed_blocks(stream: IO[bytes]) -> Blocks:
-    head = stream.read(8)
-    while len(head) < 8 and (more := stream.read(8 - len(head))):
+    head = b""
+    while more := stream.read(compression.SIGNATURE_BYTES - len(head)):
         head += more
     rejoined = io.BufferedReader(_Rejoined(head, stream))
-    opener = next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+    opener = compression.opener_for(head)
     if opener is None:
         yield from iter(partial(rejoined.read, BLOCK_BYTES), b"")
         return
@@ -102,7 +86,7 @@ def _decompressed_blocks(stream: IO[bytes]) -> Blocks:
             while block := content.read(BLOCK_BYTES):
                 yield block
                 offset += len(block)
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+    except compression.DAMAGE as error:
         raise ValueError(
             f"the compressed data is damaged or cut short after offset {offset}: {error}"
         ) from None

@@ -6,9 +6,6 @@ from swsgd.layout import Model, Workspace
 from swsgd.problem import Problem
 from swsgd.settings import Settings
 
-FORMS: tuple[str, ...]
-ELEMENTS: tuple[str, ...]
-
 def address(buffer: Buffer) -> int: ...
 def sweep(buffer: Buffer, size: int, write: bool) -> int: ...
 def first_row_not_finite(

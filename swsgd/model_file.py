@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import secrets
 import zipfile
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from swsgd.epochs import History, Weights
 from swsgd.model import Description, Model, weights_in
+from swsgd.replacing import replacing
 from swsgd.snapshot import PREFIXES
 
 FORMAT = 1
@@ -38,23 +38,11 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     arrays = dict(model.state() or {})
     for layer, pair in enumerate(zip(*history.best_weights or (), strict=True)):
         arrays[f"{BEST}coef_{layer}"], arrays[f"{BEST}intercept_{layer}"] = pair
-    partial = Path(path).with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(
-                    zipfile.ZipInfo(HEADER), msgspec.json.encode(header, enc_hook=np.generic.item)
-                )
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), msgspec.json.encode(header, enc_hook=np.generic.item))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:

@@ -1,27 +1,29 @@
-"""Writing files so that a crash leaves the old content or the new, and where to keep a user's cache."""
+"""Reading and writing our own files, and where to keep a user's cache."""
 
 import os
-import secrets
 import tempfile
 from pathlib import Path
+
+from swsgd.replacing import replacing
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
     """Replace ``path`` in one step, once ``content`` is on the disk. Missing folders are made."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def read_limited(path: Path, limit: int, what: str) -> bytes:
+    """The content of a file that is ``what``, such as "a report", and may have ``limit`` bytes."""
     try:
-        with partial.open("xb") as file:
-            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+        raise ValueError(f"{path}: {error.strerror}") from None
+    if len(content) > limit:
+        raise ValueError(f"{path}: larger than {limit >> 20} MiB, the limit for {what}")
+    return content
 
 
 def user_cache_folder(*parts: str) -> Path:

@@ -21,12 +21,6 @@ def check_at_least(name: str, values: ArrayLike, least: float) -> NDArray[np.flo
     return _require(name, numbers, numbers >= least, f"{least} or more")
 
 
-def check_count(name: str, value: int, least: int, most: int) -> int:
-    if not hasattr(value, "__index__") or np.ndim(value) or not least <= value <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r:.60}")
-    return int(value)
-
-
 def _require(
     name: str, numbers: NDArray[np.float64], allowed: NDArray[np.bool_], rule: str
 ) -> NDArray[np.float64]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from swsgd.cycles.checks import check_at_least, check_beta, check_count
+from swsgd.cycles.checks import check_at_least, check_beta
+from swsgd.settings import check_whole
 
 IMAGE_SHAPE = (3, 32, 32)
 FID_WEIGHTS = "timm/inception_v3.tv_in1k"
@@ -28,7 +29,7 @@ class GanSettings:
         for name in ("beta1", "beta2", "final_beta2"):
             check_beta(name, getattr(self, name))
         check_at_least("lr", self.lr, 0)
-        check_count("batch", self.batch, 2, 1 << 16)
-        check_count("width", self.width, 1, 1 << 10)
-        check_count("steps", self.steps, 1, 1 << 40)
-        check_count("seed", self.seed, 0, (1 << 63) - 1)
+        check_whole("batch", self.batch, 2, 1 << 16)
+        check_whole("width", self.width, 1, 1 << 10)
+        check_whole("steps", self.steps, 1, 1 << 40)
+        check_whole("seed", self.seed, 0, (1 << 63) - 1)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from swsgd.cycles.checks import check_count
 from swsgd.cycles.dcgan import best_device
 from swsgd.cycles.gan_settings import FID_WEIGHTS
+from swsgd.settings import check_whole
 
 SMALLEST_SIDE = 75
 PIXELS_A_BATCH = 1 << 19
@@ -27,7 +27,8 @@ class ImageFeatures:
     """
 
     def __init__(self, weights: str = FID_WEIGHTS, side: int = 299, device: str | None = None) -> None:
-        self._side = check_count("side", side, SMALLEST_SIDE, 1024)
+        check_whole("side", side, SMALLEST_SIDE, 1024)
+        self._side = int(side)
         self._device = device or best_device()
         model = _from_file(Path(weights)) if weights.endswith(".safetensors") else _from_hub(weights)
         self._model = model.eval().to(self._device, memory_format=torch.channels_last)

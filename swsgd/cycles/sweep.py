@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swsgd.cycles._noise import Normals
-from swsgd.cycles.checks import check_count
 from swsgd.cycles.schedule import cosine_progress
+from swsgd.settings import check_whole
 from swsgd.variants import choose_variant
 
 Floats = NDArray[np.float64]
@@ -63,14 +63,14 @@ class Sweep:
     variant: str | None = None
 
     def __post_init__(self) -> None:
-        check_count("steps", self.steps, 0, 1 << 40)
-        check_count("trials", self.trials, 1, 1 << 40)
-        check_count("seed", self.seed, 0, (1 << 63) - 1)
-        check_count("window", self.window, 0, MAX_WINDOW)
+        check_whole("steps", self.steps, 0, 1 << 40)
+        check_whole("trials", self.trials, 1, 1 << 40)
+        check_whole("seed", self.seed, 0, (1 << 63) - 1)
+        check_whole("window", self.window, 0, MAX_WINDOW)
         if self.record_every is not None:
-            check_count("record_every", self.record_every, 1, 1 << 40)
+            check_whole("record_every", self.record_every, 1, 1 << 40)
         if self.threads is not None:
-            check_count("threads", self.threads, 1, 4096)
+            check_whole("threads", self.threads, 1, 4096)
 
     @property
     def points(self) -> int:

@@ -11,8 +11,8 @@ import memsim
 import swsgd
 from cachefit.measure import _calibration_probe, machine, perf, perf_checks
 from cachefit.measure.diagnosis import diagnose
-from cachefit.measure.diagnosis_display import print_diagnosis
 from cachefit.measure.perf_events import events_for
+from cachefit.report.diagnosis_display import print_diagnosis
 
 SETTINGS = swsgd.Settings(hidden=(16,), batch=32, window=64)
 SKYLAKE = {"vendor_id": "GenuineIntel", "cpu family": "6", "model": "85"}

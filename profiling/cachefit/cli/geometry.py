@@ -26,8 +26,6 @@ def chosen_hierarchy(
     cpu: int | None = None,
 ) -> Hierarchy:
     """The caches of ``--cache``; with --I1, --D1 or --LL, Cachegrind's three, completed from them."""
-    import memsim
+    from memsim.descriptions import load_hierarchy, with_shapes
 
-    hierarchy = memsim.load_hierarchy(cache, cpu)
-    shapes = [None if text is None else memsim.parse_shape(text) for text in (i1, d1, ll)]
-    return hierarchy.for_cachegrind(*shapes) if any(shapes) else hierarchy
+    return with_shapes(load_hierarchy(cache, cpu), i1, d1, ll)

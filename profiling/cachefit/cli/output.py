@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cachefit.progress import Progress
+
 if TYPE_CHECKING:
     from rich.console import Console
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
-
-Progress = Callable[[str, float, float], None]
-"""Called with a task's name, how much of it is done, and its total."""
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -28,7 +28,7 @@ def show(
     counters = read_counter_file(file)
     if json:
         return print_json(counters)
-    from cachefit.measure.counter_display import print_counters
+    from cachefit.report.counter_display import print_counters
 
     return print_counters(counters, console(), functions, sort)
 

@@ -64,7 +64,7 @@ def sim(
     """Simulate caches on a trace or a command. With --I1, --D1 or --LL, count as Cachegrind does."""
     from contextlib import nullcontext
 
-    from cachefit.report import simulation
+    from cachefit.report import simulation, simulation_plot
     from cachefit.report.tables import print_table
     from memsim import simulate_trace
     from memsim.descriptions import with_settings
@@ -76,7 +76,7 @@ def sim(
     hierarchies = [with_settings(chosen_hierarchy(c, i1, d1, ll), settings or ()) for c in caches or ["host"]]
     ranges = parse_regions(regions or ())
     if plot:
-        simulation.check_plot_path(plot)
+        simulation_plot.check_plot_path(plot)
     if command_words:
         from valgrind import lackey
 
@@ -102,4 +102,4 @@ def sim(
         for table in simulation.tables(*run):
             print_table(table, console())
     if plot:
-        simulation.save_curve_plot(runs, plot)
+        simulation_plot.save_curve_plot(runs, plot)

@@ -1,14 +1,9 @@
 """The bytes of a file, compressed or not."""
 
-import bz2
-import gzip
-import lzma
 import math
 import re
-import sys
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,16 +13,12 @@ import numpy as np
 
 from cachefit.data.contents import DataError, Matrix
 from cachefit.data.limits import check_memory
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from memsim import compression
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 DAMAGE = (
-    *(ValueError, OSError, EOFError, LookupError, OverflowError, TypeError, RuntimeError),
-    *(zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile),
+    *(ValueError, LookupError, OverflowError, TypeError, RuntimeError),
+    *(tarfile.TarError, zipfile.BadZipFile, *compression.DAMAGE),
 )
 """What decompressors and parsers raise on a damaged file."""
 
@@ -44,21 +35,12 @@ def _open_zip(path: Path) -> Iterator[IO[bytes]]:
             yield member
 
 
-_OPENERS: dict[bytes, Callable[[Path], Any]] = {
-    rb"\x1f\x8b\x08": gzip.open,
-    rb"BZh\d1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd": zstd.open,
-}
-
-
 def _opener(path: Path) -> Callable[[Path], Any] | None:
     """Chosen by content, since browsers unpack a download and keep its name. But an .npz is a zip too."""
     if path.suffix.lower() == ".zip":
         return _open_zip
     with path.open("rb") as file:
-        start = file.read(8)
-    return next((opener for signature, opener in _OPENERS.items() if re.match(signature, start)), None)
+        return compression.opener_for(file.read(compression.SIGNATURE_BYTES))
 
 
 def is_compressed(path: Path) -> bool:

@@ -12,13 +12,14 @@ from pathlib import Path
 import msgspec
 
 import memsim
+from cachefit.build import build_digest
 from cachefit.files import user_cache_folder, write_atomically
 from cachefit.measure import calibration_kernels as kernels
 from cachefit.measure import calibration_memory as memory
 from cachefit.measure import machine
 from cachefit.measure.calibration_ranks import check_ranks, neighbour_cpus, pinned
 from cachefit.predict.results import CALIBRATION_FORMAT, Calibration, CalibrationKey
-from cachefit.suite.build import build_digest
+from cachefit.progress import Progress
 from swsgd.variants import choose_variant
 
 SECONDS_VARIABLE = "CACHEFIT_CALIBRATION_SECONDS"
@@ -35,7 +36,7 @@ def calibrate(
     ranks: int = 1,
     *,
     again: bool = False,
-    progress: Callable[[str, float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Calibration:
     """The stored calibration, brought to the core's present speed, if a quick probe agrees with it.
 

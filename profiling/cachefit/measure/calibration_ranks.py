@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
 
-from cachefit.measure.machine import SYS, read_text
+from cachefit.measure.machine import SYS
+from memsim.sysfs import read_fact
 
 
 @contextmanager
@@ -39,8 +40,8 @@ def neighbour_cpus(cpu: int, ranks: int) -> list[int]:
 
 
 def _core_of(cpu: int) -> str:
-    return read_text(SYS / f"devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+    return read_fact(SYS / f"devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
 
 
-def _caches_of(cpu: int) -> set[str | None]:
-    return {read_text(path) for path in SYS.glob(f"devices/system/cpu/cpu{cpu}/cache/index*/shared_cpu_list")}
+def _caches_of(cpu: int) -> set[str]:
+    return {read_fact(path) for path in SYS.glob(f"devices/system/cpu/cpu{cpu}/cache/index*/shared_cpu_list")}

@@ -1,7 +1,5 @@
 """What this node is, what can be measured on it, and the remedy for what cannot."""
 
-from collections.abc import Callable
-
 import msgspec
 
 import memsim
@@ -9,6 +7,7 @@ import valgrind.cachegrind
 from cachefit.measure import cachegrind, calibration, machine, perf
 from cachefit.measure.results import Machine, PerfSupport
 from cachefit.predict.results import Calibration, LevelSpeed
+from cachefit.progress import Progress
 from cachefit.results import Unavailable
 from swsgd.variants import choose_variant
 from valgrind import tools
@@ -39,7 +38,7 @@ def diagnose(
     ranks: int = 1,
     *,
     calibrate: bool = True,
-    progress: Callable[[str, float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Diagnosis:
     """Try each tool for real. Without ``calibrate``, effective sizes come only from a stored calibration."""
     node = machine.describe(cpu)

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from cachefit.measure.results import Machine
+from memsim.sysfs import cpu_list, read_fact
 
 SYS = Path("/sys")
 CPUINFO = Path("/proc/cpuinfo")
@@ -20,7 +21,7 @@ def choose_cpu(cpu: int | None = None) -> int:
     """The given CPU, else the last performance core that is allowed: interrupts favour the first."""
     allowed = os.sched_getaffinity(0)
     if cpu is None:
-        performance_cores = _cpu_list(read_text(SYS / "bus/event_source/devices/cpu_core/cpus") or "")
+        performance_cores = cpu_list(read_fact(SYS / "bus/event_source/devices/cpu_core/cpus"))
         return max(allowed & performance_cores or allowed)
     if cpu not in allowed:
         raise ValueError(
@@ -36,7 +37,7 @@ def cpus_for_command(cpu: int | None) -> list[int]:
 
 def cpuinfo(cpu: int) -> dict[str, str]:
     """One processor's entry of /proc/cpuinfo."""
-    for entry in (read_text(CPUINFO) or "").split("\n\n"):
+    for entry in read_fact(CPUINFO).split("\n\n"):
         fields = {
             name.strip(): value.strip() for name, _, value in (f.partition(":") for f in entry.split("\n"))
         }
@@ -49,8 +50,8 @@ def describe(cpu: int | None = None) -> Machine:
     """Call this while your own work rests: it samples the load, and warns if the node is busy."""
     cpu = choose_cpu(cpu)
     folder, info = SYS / f"devices/system/cpu/cpu{cpu}", cpuinfo(cpu)
-    siblings = read_text(folder / "topology/thread_siblings_list")
-    huge_pages = re.search(r"\[(\w+)\]", read_text(SYS / "kernel/mm/transparent_hugepage/enabled") or "")
+    siblings = read_fact(folder / "topology/thread_siblings_list")
+    huge_pages = re.search(r"\[(\w+)\]", read_fact(SYS / "kernel/mm/transparent_hugepage/enabled"))
     busy_cpus = sum(psutil.cpu_percent(SAMPLED_SECONDS, percpu=True)) / 100
     memory = psutil.virtual_memory()
     warnings = []
@@ -74,9 +75,9 @@ def describe(cpu: int | None = None) -> Machine:
         physical_cores=psutil.cpu_count(logical=False),
         allowed_cpus=len(os.sched_getaffinity(0)),
         numa_node=next((int(node.name[4:]) for node in folder.glob("node[0-9]*")), None),
-        smt=len(_cpu_list(siblings)) > 1 if siblings else None,
+        smt=len(cpu_list(siblings)) > 1 if siblings else None,
         huge_pages=huge_pages[1] if huge_pages else None,
-        governor=read_text(folder / "cpufreq/scaling_governor"),
+        governor=read_fact(folder / "cpufreq/scaling_governor") or None,
         virtual="hypervisor" in info["flags"].split() if "flags" in info else None,
         memory_bytes=memory.total,
         available_memory_bytes=memory.available,
@@ -84,16 +85,3 @@ def describe(cpu: int | None = None) -> Machine:
         busy_cpus=round(busy_cpus, 2),
         warnings=warnings,
     )
-
-
-def read_text(path: Path) -> str | None:
-    """None for a fact that this kernel does not give."""
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return None
-
-
-def _cpu_list(text: str) -> set[int]:
-    spans = (span.split("-") for span in text.split(",") if span)
-    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}

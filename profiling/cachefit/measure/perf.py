@@ -14,6 +14,7 @@ from cachefit.measure.perf_output import parse_perf_stat, plain_name
 from cachefit.measure.remedies import install_command
 from cachefit.measure.results import EventCheck, PerfMeasurement, PerfSupport
 from cachefit.results import PerfEvent
+from memsim.sysfs import read_fact
 from swsgd.variants import choose_variant
 from valgrind import processes
 
@@ -102,7 +103,7 @@ def _refusal(error: processes.ProcessError) -> str:
     if re.search(r"unknown option|Usage: perf stat", error.stderr):
         return "This perf cannot count a region: it lacks --control. Install perf 5.9 or later."
     if re.search(r"perf_event_paranoid|[Pp]ermission|not permitted", error.stderr):
-        level = machine.read_text(PARANOID) or "0"
+        level = read_fact(PARANOID) or "0"
         if int(level) > 2:
             return (
                 f"perf is not permitted: kernel.perf_event_paranoid is {level}. "

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from cachefit.measure.machine import read_text
+from memsim.sysfs import read_fact
 
 OS_RELEASE = Path("/etc/os-release")
 INSTALLERS = {
@@ -25,6 +25,6 @@ def install_command(tool: str) -> str:
         return conda
     package = tool
     if (tool, manager) == ("perf", "apt-get"):
-        ubuntu = re.search(r"^ID(_LIKE)?=.*ubuntu", read_text(OS_RELEASE) or "", re.MULTILINE)
+        ubuntu = re.search(r"^ID(_LIKE)?=.*ubuntu", read_fact(OS_RELEASE), re.MULTILINE)
         package = "linux-tools-generic" if ubuntu else "linux-perf"
     return f"sudo {INSTALLERS[manager]} {package} (or, without root: {conda})"

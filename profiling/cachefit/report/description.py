@@ -59,7 +59,7 @@ def title(report: Report) -> str:
 
 def subtitle(report: Report) -> str:
     if isinstance(workload := report.workload, Program):
-        work = command_line(workload.command)
+        work = shlex.join(workload.command)
     else:
         work = f"{_model(report, workload)}, {workload.optimizer}, batch {workload.batch:,}"
     caches = "" if report.cache_source in ("", "host") else f"modelled caches: {_cache_sizes(report)}"
@@ -75,10 +75,6 @@ def data_name(report: Report, workload: Workload) -> str:
     )
 
 
-def command_line(arguments: list[str]) -> str:
-    return shlex.join(arguments)
-
-
 def _model(report: Report, workload: Workload) -> str:
     if report.data:
         widths = "-".join(map(str, (report.data.features, *workload.hidden, report.data.outputs)))
@@ -92,8 +88,8 @@ def _cache_sizes(report: Report) -> str:
 
 def _command_fact(command: list[str]) -> Fact:
     # Two builds of one program commonly lie in different folders.
-    identity = command_line([PurePath(*command[:1]).name, *command[1:]])
-    return Fact(WORKLOAD, "command", command_line(command), EVERY_SOURCE, identity)
+    identity = shlex.join([PurePath(*command[:1]).name, *command[1:]])
+    return Fact(WORKLOAD, "command", shlex.join(command), EVERY_SOURCE, identity)
 
 
 def _workload_facts(report: Report) -> Iterator[Fact]:

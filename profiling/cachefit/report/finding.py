@@ -50,9 +50,7 @@ def misses_sentence(report: Report) -> str | None:
         rows = _by_window(row for row in report.rows if available(getattr(row.cachegrind, side)))
         if rows:
             ends = dict.fromkeys((0, len(rows) - 1))
-            misses = [
-                readings.per_new_row(report, getattr(rows[end].cachegrind, side).ll_misses) for end in ends
-            ]
+            misses = [readings.ll_misses_per_new_row(report, rows[end], side) for end in ends]
             first, *last = (
                 f"{count(value)}{{}} {_at(rows[end])}" for value, end in zip(misses, ends, strict=True)
             )

@@ -76,7 +76,7 @@ def _table(reports: Mapping[str, Report], columns: Mapping[Column, Sequence[Cell
 
 def _figures(report: Report) -> dict[Column, Cell]:
     tuning, base = available(report.tuning), readings.without_window(report)
-    misses = readings.count_of(base.cachegrind.measured, "ll_misses") if base else None
+    misses = readings.ll_misses_per_new_row(report, base, "measured") if base else None
     errors = [
         readings.count_error(row, "ll_misses")
         for row in report.rows
@@ -85,7 +85,7 @@ def _figures(report: Report) -> dict[Column, Cell]:
     return {
         Column("fits", "window"): count(max(tuning.fits.values(), default=None) if tuning else None),
         Column("recommended", "window"): count(tuning.recommended if tuning else None),
-        Column("LL misses per row", "measured at window 0"): count(readings.per_new_row(report, misses)),
+        Column("LL misses per row", "measured at window 0"): count(misses),
         Column("step", "measured at window 0"): seconds(readings.measured_seconds(base) if base else None),
         Column("worst LL error"): percent(
             max((abs(error) for error in errors if error is not None), default=None)

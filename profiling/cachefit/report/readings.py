@@ -114,6 +114,11 @@ def per_new_row(report: Report, per_step: float | None) -> float | None:
     )
 
 
+def ll_misses_per_new_row(report: Report, row: Row, side: str) -> float | None:
+    """``side`` is "predicted" or "measured"."""
+    return per_new_row(report, count_of(getattr(row.cachegrind, side), "ll_misses"))
+
+
 def window_row_bytes(report: Report) -> float | None:
     """The mean size of a row in the window."""
     tuning = available(report.tuning)

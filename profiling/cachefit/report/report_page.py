@@ -1,13 +1,14 @@
 """report.html: which figures, tables and words it has, and in what order."""
 
+import shlex
 from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from cachefit.predict.answers import Answer, answers
 from cachefit.report import caveats, description, finding, readings
 from cachefit.report import sweep_figures as figures
 from cachefit.report import sweep_tables as tables
+from cachefit.report.answers import Answer, answers
 from cachefit.report.page import (
     Beside,
     Block,
@@ -258,7 +259,7 @@ def _setup(report: Report) -> _Blocks:
         yield Note("Data.", report.data.credit)
     if report.command:
         yield "To repeat this run:"
-        yield Code(description.command_line(report.command))
+        yield Code(shlex.join(report.command))
 
 
 def _gaps(report: Report, source: str) -> _Blocks:

@@ -48,7 +48,7 @@ def _counts(report: Report, row: Row, side: str) -> _Cells:
     cells["d1_miss_rate"] = readings.miss_rate(counts, "d1_misses")
     cells["lld_miss_rate"] = readings.miss_rate(counts, "ll_misses")
     if readings.is_trainer(report):
-        cells["ll_misses_per_new_row"] = readings.per_new_row(report, readings.count_of(counts, "ll_misses"))
+        cells["ll_misses_per_new_row"] = readings.ll_misses_per_new_row(report, row, side)
     return {f"{name}_{side}": value for name, value in cells.items()}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from cachefit.decoding import convert
-from cachefit.files import write_atomically
+from cachefit.files import read_limited, write_atomically
 from cachefit.report.readings import row_label
 from cachefit.report.schema import FORMAT, Program, Report, Row
 from cachefit.report.tables import printable
@@ -39,13 +39,7 @@ def read_report(path: str | os.PathLike[str]) -> Report:
     path = Path(path, REPORT_FILE) if Path(path).is_dir() else Path(path)
     if not path.exists() and (inner := min(path.parent.glob(f"*/{REPORT_FILE}"), default=None)):
         raise ValueError(f"{path}: no such file; name a report in that folder, such as {inner.parent}")
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"{path}: larger than {MAX_BYTES >> 20} MiB, the limit for a report")
+    content = read_limited(path, MAX_BYTES, "a report")
     try:
         return _decode(msgspec.json.decode(content.decode("utf-8-sig")))
     except msgspec.ValidationError as error:

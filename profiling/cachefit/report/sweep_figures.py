@@ -44,9 +44,7 @@ class _Panel:
 def misses_figure(report: Report) -> Figure | None:
     """The figures that cannot mislead: misses per new row, and how many old rows hit."""
 
-    def per_new_row(row: Row, side: str) -> float | None:
-        return readings.per_new_row(report, readings.count_of(getattr(row.cachegrind, side), "ll_misses"))
-
+    per_new_row = partial(readings.ll_misses_per_new_row, report)
     sides = partial(per_new_row, side="predicted"), partial(per_new_row, side="measured")
     return _panels(
         report,

@@ -17,7 +17,7 @@ _TOP_FUNCTIONS = 8
 
 def misses_table(report: Report) -> Table | None:
     def per_new_row(row: Row, side: str) -> str:
-        misses = readings.per_new_row(report, readings.count_of(getattr(row.cachegrind, side), "ll_misses"))
+        misses = readings.ll_misses_per_new_row(report, row, side)
         return MISSING if misses is None else significant(misses)
 
     return _table(

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cachefit.predict.answers import answers
 from cachefit.report import caveats, description, readings
 from cachefit.report import sweep_tables as tables
+from cachefit.report.answers import answers
 from cachefit.report.finding import finding
 from cachefit.report.schema import Report
 from cachefit.report.tables import Table, print_table, printable

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from cachefit.predict.answers import answers
 from cachefit.predict.results import Race, Tuning
+from cachefit.report.answers import answers
 from cachefit.report.tables import Column, Table, print_table, printable
 from cachefit.wording import MISSING, change, count, seconds, significant, size
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from cachefit.files import write_atomically
+from cachefit.files import read_limited, write_atomically
 from cachefit.measure.results import Machine
 from cachefit.studies.findings import Findings
 
@@ -39,10 +39,7 @@ def write_study(study: Study, folder: Path) -> None:
 def read_study(path: str | os.PathLike[str]) -> Study:
     """Read a study.json, or the one in a folder."""
     path = Path(path, STUDY_FILE) if Path(path).is_dir() else Path(path)
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"{path}: larger than {MAX_BYTES >> 20} MiB, the limit for a study")
+    content = read_limited(path, MAX_BYTES, "a study")
     try:
         text = content.decode("utf-8-sig")
         found = msgspec.json.decode(text, type=_Header).format

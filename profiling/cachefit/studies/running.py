@@ -16,10 +16,11 @@ import msgspec
 
 from cachefit.files import write_atomically
 from cachefit.measure.machine import describe
+from cachefit.progress import Progress
 from cachefit.studies.page import study_page
 from cachefit.studies.record import STUDY_FILE, Study, read_study, write_study
 from cachefit.studies.request import Request
-from cachefit.suite.cells import CellRunner, Progress
+from cachefit.suite.cells import CellRunner
 from cachefit.suite.execution import Execution
 
 PAGE_FILE = "study.html"

@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
-from cachefit.suite.build import build_digest
+from cachefit.build import build_digest
+from cachefit.progress import Progress, silent
 from cachefit.suite.dispatch import Job, Workers, dispatch
 from cachefit.suite.execution import Execution
 from cachefit.suite.local import LocalWorkers
@@ -19,8 +20,6 @@ from cachefit.suite.messages import Failure, Reply, Request, pack, unpack
 from cachefit.suite.store import CellStore
 
 Result = TypeVar("Result", covariant=True)
-Progress = Callable[[str, float, float], None]
-"""Called with a task's name, how much of it is done, and its total."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class CellRunner:
         progress: Progress | None = None,
     ) -> None:
         self._execution = execution or Execution()
-        self._progress = progress or (lambda task, done, total: None)
+        self._progress = progress or silent
         self._workers: Workers | None = None
         self._fresh: set[str] = set()
         self._store = None
@@ -127,7 +126,7 @@ class CellRunner:
         return self._store.get(cell.key, timed=cell.timed) if self._store and cell.stored else None
 
     def _compute(self, cells: Sequence[Cell[object]], task: str) -> dict[str, Reply]:
-        show = self._progress if task else lambda *_: None
+        show = self._progress if task else silent
         done, total = 0.0, sum(cell.cost for cell in cells)
         show(task, done, total)
         replies = {}

@@ -4,11 +4,11 @@ import contextlib
 import importlib.util
 import socket
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from cachefit.suite.build import build_digest
+from cachefit.build import build_digest
+from cachefit.progress import Progress
 from cachefit.suite.execution import Execution
 from cachefit.suite.messages import Reply, Request
 from cachefit.suite.process import CellProcess
@@ -38,7 +38,7 @@ def run_on_worker(request: Request) -> Reply:
 class ClusterWorkers:
     """Dask gives a lost worker's cells to another, so only the loss of all of them ends a run."""
 
-    def __init__(self, execution: Execution, progress: Callable[[str, float, float], None]) -> None:
+    def __init__(self, execution: Execution, progress: Progress) -> None:
         needed = ("distributed", "dask_jobqueue", "cryptography") if execution.slurm else ("distributed",)
         if not all(map(importlib.util.find_spec, needed)):
             raise RuntimeError("--scheduler and --slurm need Dask: install the extra 'cluster'")

@@ -9,14 +9,13 @@ from pathlib import Path
 from cachefit.data.loading import load
 from cachefit.data.workload import Workload
 from cachefit.report.schema import Program, Report
-from cachefit.report.storage import REPORT_FILE, read_report, write_report
+from cachefit.report.storage import REPORT_FILE, REPORT_FILES, read_report, write_report
 from cachefit.suite.execution import Execution
 from cachefit.suite.messages import pack
 from cachefit.suite.sweep import Sweep
 
 REPORTS = Path("reports")
 EARLIER = "earlier"
-REPORT_FILES = ("report.csv", "report.html", REPORT_FILE)
 MAX_NAME = 80
 
 
@@ -50,7 +49,8 @@ def check_folder(folder: Path, sweep: Sweep) -> None:
 
 def publish(report: Report, folder: Path) -> None:
     """Write the report, after moving the one before it to earlier/1, earlier/2 and so on."""
-    present = [name for name in REPORT_FILES if (folder / name).exists()]
+    # report.json goes last: while it is there, the folder is known to be taken.
+    present = [name for name in reversed(REPORT_FILES) if (folder / name).exists()]
     places = (folder / EARLIER / str(number) for number in itertools.count(1))
     place = next(place for place in places if not any((place / name).exists() for name in present))
     for name in present:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from cachefit.data.workload import Workload
+from cachefit.files import read_limited
 from cachefit.suite.folders import folder_name
 from cachefit.suite.sweep import Sweep
 
@@ -58,14 +59,9 @@ class Suite:
 
 def read_suite(path: Path) -> Suite:
     """Raises ValueError, naming the file and the key. Paths in the file start from its own folder."""
+    content = read_limited(path, MAX_BYTES, "a suite file")
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError("a suite file is at most 1 MiB")
         return _suite(tomllib.loads(content.decode("utf-8-sig")), path)
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
         raise ValueError(f"{path}: not TOML in UTF-8: {error}") from None
     except ValueError as error:

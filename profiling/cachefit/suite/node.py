@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 import memsim
+from cachefit.build import build_digest
 from cachefit.measure import machine, perf
 from cachefit.measure.calibration import calibrate
 from cachefit.measure.results import Machine, PerfSupport
 from cachefit.predict.results import Calibration
-from cachefit.suite.build import build_digest
 from cachefit.suite.cells import Cell, CellRunner, Outcome
 from cachefit.suite.messages import Failure
 from swsgd.variants import choose_variant, valgrind_variant

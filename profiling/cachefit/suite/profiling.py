@@ -12,9 +12,10 @@ import memsim
 from cachefit.data.loading import load
 from cachefit.data.workload import Workload
 from cachefit.measure.machine import choose_cpu
+from cachefit.progress import Progress
 from cachefit.report.index import write_index
 from cachefit.report.schema import Program, Report
-from cachefit.suite.cells import CellRunner, Outcome, Progress
+from cachefit.suite.cells import CellRunner, Outcome
 from cachefit.suite.execution import Execution
 from cachefit.suite.folders import check_folder, publish
 from cachefit.suite.grid import read_suite

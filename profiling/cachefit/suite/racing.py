@@ -12,8 +12,8 @@ import numpy as np
 from cachefit import wording
 from cachefit.data.dataset import Dataset
 from cachefit.predict.results import Race, Racer
+from cachefit.progress import Progress
 from cachefit.results import Unavailable
-from cachefit.suite.cells import Progress
 from swsgd import Problem, Settings, Trainer
 
 DEFAULT_BUDGET = 120.0

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import memsim
 from cachefit.data.workload import Workload
 from cachefit.report.schema import Program
+from memsim.descriptions import with_shapes
 from swsgd.nested.records import Nesting
 
 SOURCES = ("cachegrind", "perf", "time")
@@ -57,8 +58,7 @@ class Sweep:
             hierarchy = self.cache
         else:
             hierarchy = host if self.cache.lower() == "host" else memsim.load_hierarchy(self.cache)
-        shapes = [None if text is None else memsim.parse_shape(text) for text in (self.I1, self.D1, self.LL)]
-        return hierarchy.for_cachegrind(*shapes) if any(shapes) else hierarchy
+        return with_shapes(hierarchy, self.I1, self.D1, self.LL)
 
     @property
     def cache_source(self) -> str:

@@ -4,7 +4,6 @@ import dataclasses
 import re
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from cachefit.data.dataset import Dataset
 from cachefit.data.loading import load
 from cachefit.data.workload import Workload
+from cachefit.progress import Progress
 from cachefit.suite.streaming import blaming
 from swsgd.epochs import Course, EarlyStopping, History, finite_loss, run_epochs
 from swsgd.model import Description, Model
@@ -102,7 +102,7 @@ def train(
     options: dict[str, Any],
     save: Path | None = None,
     resume: Path | None = None,
-    progress: Callable[[str, float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> TrainingResult:
     """``options`` change the fields of the default `Recipe` and its workload, or those of the resumed run."""
     model = None if resume is None else read_model(resume)

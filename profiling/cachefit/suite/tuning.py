@@ -22,9 +22,9 @@ from cachefit.predict.estimate import estimate_fit
 from cachefit.predict.fit import largest_fit
 from cachefit.predict.results import Calibration, CheapWindow, LevelFit, Race, TimePrediction, Tuning
 from cachefit.predict.runtime import effective_hierarchy, predict_time_on
+from cachefit.progress import Progress, silent
 from cachefit.results import Unavailable
 from cachefit.suite import racing
-from cachefit.suite.cells import Progress
 from cachefit.suite.tuning_usage import python_line, train_command
 from swsgd import Problem, Settings
 from swsgd.trace import Tracer
@@ -60,7 +60,7 @@ def tune(
     measures the data's source and plans an outer window. With ``timed=False`` nothing is calibrated or timed.
     """
     workload = (workload or Workload()).replace(**workload_fields)
-    progress = progress or (lambda *_: None)
+    progress = progress or silent
     raced, own_trainer = (target_loss, budget) != (None, None), (row_bytes, model_bytes) != (None, None)
     _check_numbers(max_overhead, target_loss, budget)
     if (raced or stream) and (own_trainer or not timed):
