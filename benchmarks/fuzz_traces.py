@@ -27,6 +27,7 @@ import numpy as np
 
 import memsim
 from memsim import Cache, Hierarchy, Tlb, _text, formats, traces
+from memsim.compression import zstd
 
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 TOKENS = [
@@ -97,7 +98,7 @@ def run_case(seed: int) -> str:
             _text.parse(np.frombuffer(content + rng.choice([b"\n", b"\r"]), np.uint8).copy(), syntax, 1)
     if rng.random() < 0.2:
         compress = rng.choice(
-            [gzip.compress, bz2.compress, traces.zstd.compress, lambda b: lzma.compress(b, preset=0)]
+            [gzip.compress, bz2.compress, zstd.compress, lambda b: lzma.compress(b, preset=0)]
         )
         content = mutated(rng, compress(content))
     forced = rng.choice([*formats.READERS]) if rng.random() < 0.1 else None

@@ -109,6 +109,25 @@ cdef inline int64_t collect_misses(
     return length
 
 
+cdef void classify_block(
+    Level *level, Probes *probes, const uint64_t *addresses, const uint16_t *labels, int64_t count
+) noexcept nogil:
+    cdef uint64_t lines[BLOCK]
+    cdef uint32_t distances[BLOCK]
+    cdef uint64_t bits
+    cdef int64_t start, i
+    for i in range(count):
+        lines[i] = addresses[i] >> level.line_shift
+    if not stack_distances(&level.stack, lines, count, distances):
+        return
+    for start in range(0, count, 64):
+        bits = read_outcomes(probes, start, count, level.wide, level.may_be_dirty).misses
+        while bits:
+            i = start + lowest_bit(bits)
+            classify_miss(level, labels[i] if labels else 0, distances[i])
+            bits &= bits - 1
+
+
 cdef void run_block(
     Level *level, const uint64_t *addresses, const uint16_t *labels, int64_t count, int dirtying_kind
 ) noexcept nogil:
@@ -129,6 +148,8 @@ cdef void run_block(
         probe_unrolled(level, &probes, count, False, True)
     else:
         probe_unrolled(level, &probes, count, False, False)
+    if level.classifies:
+        classify_block(level, &probes, addresses, labels, count)
     if level.may_be_dirty:
         if not labels:
             labels = <uint16_t *>memset(no_labels, 0, sizeof(no_labels))

@@ -166,6 +166,25 @@ cdef uint32_t stack_distance(Stack *stack, uint64_t line) noexcept nogil:
     return retire(stack, restamp(stack, stamp_place(stack, line), stack.now), stack.now)
 
 
+cdef inline bint stack_distances(Stack *stack, uint64_t *lines, int64_t count, uint32_t *found) noexcept nogil:
+    """The same for a block of lines, which it overwrites. Each pass is short, so its cache misses overlap."""
+    cdef int64_t i
+    if not reserve_touches(stack, count):
+        return False
+    if count:
+        stack.last_line = lines[count - 1]
+    for i in range(count):
+        preload(home_slot(stack, lines[min(i + 16, count - 1)] // GROUP_LINES + 1))
+        lines[i] = stamp_place(stack, lines[i])
+        preload(stack.stamps + lines[i])
+    for i in range(count):
+        found[i] = restamp(stack, lines[i], stack.now + 1 + i)
+    for i in range(count):
+        found[i] = retire(stack, found[i], stack.now + 1 + i)
+    stack.now += count
+    return True
+
+
 cdef void *duplicate(const void *source, size_t size, bint *failed) noexcept nogil:
     cdef void *copy = malloc(size) if source else NULL
     if copy:
@@ -212,31 +231,22 @@ cdef bint widen_histogram(Curve *curve, uint64_t length) noexcept nogil:
 
 
 cdef void extend_curve(Curve *curve, const uint64_t *addresses, int64_t count) noexcept nogil:
-    """Add a block of touches. Each pass is a short loop, so that its own cache misses overlap."""
+    """Add a block of touches."""
     cdef Stack *stack = &curve.stack
     cdef uint64_t lines[BLOCK + 1]
     cdef uint32_t found[BLOCK]
     cdef uint32_t longest = 0
     cdef uint64_t line, previous = stack.last_line if stack.lines else ~(addresses[0] >> curve.line_shift)
     cdef int64_t i, changes = 0
-    if not reserve_touches(stack, count):
-        return
     for i in range(count):
         line = addresses[i] >> curve.line_shift
         lines[changes] = line
         changes += line != previous
         previous = line
-    stack.last_line = previous
+    if not stack_distances(stack, lines, changes, found):
+        return
     for i in range(changes):
-        preload(home_slot(stack, lines[min(i + 16, changes - 1)] // GROUP_LINES + 1))
-        lines[i] = stamp_place(stack, lines[i])
-        preload(stack.stamps + lines[i])
-    for i in range(changes):
-        found[i] = restamp(stack, lines[i], stack.now + 1 + i)
-    for i in range(changes):
-        found[i] = retire(stack, found[i], stack.now + 1 + i)
         longest = max(longest, <uint32_t>(found[i] + 1))
-    stack.now += changes
     if longest >= curve.length and not widen_histogram(curve, 2 * <uint64_t>longest + 1):
         return
     curve.histogram[0] += count - changes

@@ -75,7 +75,6 @@ cdef int link_path(Level *first, caches, takes_blocks) except -1:
             and not level.writes_through
             and level.prefetcher == NO_PREFETCH
             and level.inclusion == NON_INCLUSIVE
-            and not level.classifies
             and cache.line == caches[0].line
             and all(other.inclusion != "inclusive" for other in lower)
             and all(other.inclusion != "victim" for other in lower[:1])

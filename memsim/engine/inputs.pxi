@@ -63,13 +63,14 @@ cdef void touch_caches(
 ) noexcept nogil:
     cdef int64_t i
     cdef int label
-    cdef bint preloads
+    cdef bint preloads, keeps_repeats
     cdef Level *firsts[2]
     cdef Level *level = machine.data
     if level.takes_blocks and not (machine.has_fetches and machine.instructions != level):
         # Dropping repeats pays only where there are many, so it is given up, and tried again now and then.
-        # SRRIP keeps them, since there a line's first hit counts.
-        if level.policy != SRRIP and (machine.thins or machine.runs % RUNS_BETWEEN_TRIALS == 0):
+        # They are kept for SRRIP, where a line's first hit counts, and for the LRU stack of miss classes.
+        keeps_repeats = level.policy == SRRIP or level.classifies
+        if not keeps_repeats and (machine.thins or machine.runs % RUNS_BETWEEN_TRIALS == 0):
             machine.thins = 5 * run_thinned(level, addresses, labels, count) > 2 * count
         else:
             run_blocks(level, addresses, labels, count, WRITE)

@@ -27,15 +27,21 @@ cdef inline bint request(
     return dirty
 
 
+cdef inline void classify_miss(Level *level, int label, uint32_t distance) noexcept nogil:
+    if label & (KINDS - 1) > FETCH:
+        return
+    if distance == COLD:
+        level.totals.compulsory += 1
+    elif distance >= level.sets * level.ways:
+        level.totals.capacity += 1
+    else:
+        level.totals.conflict += 1
+
+
 cdef inline void count_miss(Level *level, int label, uint32_t distance) noexcept nogil:
     level.misses[label] += 1
-    if level.classifies and label & (KINDS - 1) <= FETCH:
-        if distance == COLD:
-            level.totals.compulsory += 1
-        elif distance >= level.sets * level.ways:
-            level.totals.capacity += 1
-        else:
-            level.totals.conflict += 1
+    if level.classifies:
+        classify_miss(level, label, distance)
 
 
 cdef void pass_store(Level *level, uint64_t address, uint64_t size, int label) noexcept nogil:

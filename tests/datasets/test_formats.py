@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from cachefit.data.credits import CREDITS
-from cachefit.data.streams import zstd
+from memsim.compression import zstd
 from tests.datasets.files import X, dense, idx, loaded, table, written, y
 
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -140,15 +139,19 @@ def test_lru_loads_equal_pycachesim():
 
 @pytest.mark.parametrize("policy", ["lru", "srrip"])
 @pytest.mark.parametrize("share_of_writes", [0, 0.3])
-def test_blocks_equal_single_requests_on_a_long_trace(policy, share_of_writes):
-    """Classifying makes every level work one request at a time."""
+@pytest.mark.parametrize("classify", [False, True])
+def test_blocks_equal_single_requests_on_a_long_trace(policy, share_of_writes, classify):
+    """Above an inclusive level, all work one request at a time. This one never evicts."""
     trace = long_trace()
     writes = np.random.default_rng(1).random(len(trace)) < share_of_writes if share_of_writes else None
-    levels = Hierarchy(
-        [Cache(f"L{w}", 64 * w * s, w, policy=policy) for w, s in ((8, 4), (12, 24), (16, 64))]
+    levels = [Cache(f"L{w}", 64 * w * s, w, policy=policy) for w, s in ((8, 4), (12, 24), (16, 64))]
+    hierarchy = Hierarchy([*levels, Cache("last", 64 << 20, 16)])
+    fast, slow = (
+        simulate(each, trace, writes=writes, classify=classify)
+        for each in (hierarchy, hierarchy.changed("last", inclusion="inclusive"))
     )
-    fast, slow = (simulate(levels, trace, writes=writes, classify=c).levels for c in (False, True))
-    assert fast == {name: msgspec.structs.replace(level, classes=None) for name, level in slow.items()}
+    assert slow["last"].evictions == 0
+    assert fast == slow
 
 
 def test_pieces_copies_and_resets_keep_the_state():

@@ -10,6 +10,7 @@ import pytest
 import memsim
 from benchmarks import fuzz_traces
 from memsim import Kind, traces
+from memsim.compression import zstd
 
 R, W, F = Kind.READ, Kind.WRITE, Kind.FETCH
 LACKEY = b"==7== Lackey\nI  00401000,3\n L ffffffffffffff00,8\n S 1fff000d78,16\n M 0a,1\n--7-- note\n"
@@ -32,7 +33,7 @@ SAVED_AS = {
     "gzip": lambda text: gzip.compress(text[:9]) + gzip.compress(text[9:]),
     "bzip2": bz2.compress,
     "xz": lzma.compress,
-    "zstd": traces.zstd.compress,
+    "zstd": zstd.compress,
 }
 
 
@@ -108,8 +109,8 @@ BAD_TRACES = [
     (LACKEY.decode().encode("utf-16"), "UTF-16"),
     (gzip.compress(LACKEY)[:-9], "damaged or cut short"),
     (lzma.compress(LACKEY)[:-9], "damaged or cut short"),
-    (traces.zstd.compress(LACKEY)[:-9], "damaged or cut short"),
-    (b"BZh" + LACKEY, "damaged or cut short"),
+    (zstd.compress(LACKEY)[:-9], "damaged or cut short"),
+    (bz2.compress(LACKEY)[:-9], "damaged or cut short"),
     (champsim(4) + champsim(8)[:10], "offset 64: the last record is cut short"),
     (champsim(4) + champsim(8, branch=7), "offset 64: not a ChampSim record"),
     (npy(np.arange(4))[:-8], "offset 152: it ends after 3 of 4"),
