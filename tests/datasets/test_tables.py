@@ -103,3 +103,28 @@ def test_a_file_of_words_as_labels(put, above):
 def test_the_number_of_rows_tells_an_empty_row_from_an_unmeasured_one(put, text, expected):
     dataset = loaded(put("X.npy", written(np.save, X[:3])), put("y.csv", text))
     np.testing.assert_array_equal(dataset.y, expected)
+
+
+@pytest.mark.parametrize("text", ["6,15\n7,4\n-0,25\n", "\n6,15\r\n7,40\r\n1,5E-03", "0,1\n1,5\n1,0\n"])
+def test_one_column_with_decimal_commas_is_never_read_as_two(put, text):
+    column, array = put("column.csv", text), put("array.npy", written(np.save, X[:3]))
+    for files in ((array, column), (column, array)):
+        with pytest.raises(ValueError, match=r"column\.csv: row \d could be two columns, or one with"):
+            loaded(*files)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("p,q\n6,15\n7,4\n1,2\n", [[6, 15], [7, 4], [1, 2]]),
+        ("6,15\n7,4\n1,-2\n", [[6, 15], [7, 4], [1, -2]]),
+        ("0,1\n1,0\n0,1\n", [1, 0, 1]),
+    ],
+)
+def test_two_columns_of_whole_numbers_load_where_nothing_else_fits(put, text, expected):
+    assert loaded(put("X.npy", written(np.save, X[:3])), put("y.csv", text)).y.tolist() == expected
+
+
+def test_a_target_column_settles_that_there_are_two(put):
+    dataset = loaded(put("a.csv", "6,15\n7,4\n8,2\n"), target="2")
+    assert (dataset.X.tolist(), dataset.y.tolist()) == ([[6], [7], [8]], [15, 4, 2])

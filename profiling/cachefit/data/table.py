@@ -23,6 +23,7 @@ class Table:
     """Columns of numbers or of text, of which ``names`` is the header, if there is one.
 
     Rows are numbered from ``first_row``, as a spreadsheet shows them. ``commas_are_decimal`` settles 1,234.
+    ``may_be_one_column`` says that the two columns could be the halves of numbers with decimal commas.
     """
 
     def __init__(
@@ -33,11 +34,13 @@ class Table:
         first_row: int = 1,
         *,
         commas_are_decimal: bool = False,
+        may_be_one_column: bool = False,
         notes: Sequence[str] = (),
     ) -> None:
         check_shape(path, *frame.shape)
         self._path, self._names, self._first_row = path, names, first_row
         self._commas_are_decimal, self._notes = commas_are_decimal, list(notes)
+        self._may_be_one_column = may_be_one_column
         cells = [self._tidy(place, column) for place, column in enumerate(frame)]
         empty = {place for place, column in enumerate(cells) if column.null_count() == len(column)}
         unnamed = {place for place in range(len(cells)) if not (names and names[place])}
@@ -55,6 +58,7 @@ class Table:
 
     def features(self) -> Contents:
         """Every column as a feature."""
+        self._check_columns_are_certain()
         return Contents(self._features(list(self._columns)), notes=tuple(self._notes))
 
     def split(self, target: str | None, task: Task | None) -> Contents:
@@ -70,6 +74,7 @@ class Table:
 
     def labels(self, count: int, task: Task | None) -> Contents:
         """Every column as targets. Their ``count`` tells whether empty rows and leading words are data."""
+        self._check_columns_are_certain()
         rows, (first, *others) = self._rows, self._columns.values()
         words = not (self._names or others) and first.dtype == pl.String
         # Nothing marks a title or a header among words, except that a class would come again.
@@ -78,6 +83,15 @@ class Table:
         if len(rows) < count and rows[-1] < count <= len(first):
             rows = np.arange(count)
         return Contents(self._targets(list(self._columns), rows, task), notes=tuple(self._notes))
+
+    def _check_columns_are_certain(self) -> None:
+        """`split` has no need of this: a single column could not be both features and targets."""
+        if self._may_be_one_column:
+            raise DataError(
+                self._path,
+                f"row {self._first_row + self._rows[0]} could be two columns, or one with a decimal comma; "
+                "name the two columns in a first row, or use decimal points",
+            )
 
     def _tidy(self, place: int, column: pl.Series) -> pl.Series:
         """Numbers, or text without the spaces around it, in which an empty cell is null."""

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 import polars as pl
@@ -12,12 +13,16 @@ from cachefit.data.limits import check_table
 from cachefit.data.streams import read_text
 from cachefit.data.table import Table
 
+_DECIMAL_COMMAS = re.compile(rb"(?:(?:[-+]?\d++,\d++(?:[eE][-+]?\d++)?+)?+\n)*+")
+_ONE_HOT_PAIRS = re.compile(rb"(?:(?:0,1|1,0)?+\n)*+")
+
 
 def read(path: Path) -> Table:
     text = read_text(path)
     layout = find_layout(path, text)
     check_table(path, text.count(b"\n"), layout.width)
     separator, body = layout.separator, memoryview(text)[layout.offset :]
+    ambiguous = not layout.names and _DECIMAL_COMMAS.fullmatch(body) and not _ONE_HOT_PAIRS.fullmatch(body)
     if separator == " ":
         separator, body = (
             "\t",
@@ -40,6 +45,7 @@ def read(path: Path) -> Table:
         layout.names,
         layout.first_row,
         commas_are_decimal=layout.commas_are_decimal,
+        may_be_one_column=bool(ambiguous),
         notes=layout.notes,
     )
 
