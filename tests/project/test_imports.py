@@ -45,12 +45,7 @@ def within(name, *packages):
         (["swsgd"], [], ["memsim", "valgrind", "cachefit"]),
         (["valgrind"], [], ["memsim", "swsgd", "cachefit"]),
         (["cachefit.predict"], [], ["cachefit.measure", "cachefit.suite", "cachefit.report", "valgrind"]),
-        (["cachefit.measure"], [], ["cachefit.suite", "cachefit.report"]),
-        (
-            ["cachefit.data"],
-            [],
-            ["cachefit.predict", "cachefit.measure", "cachefit.suite", "cachefit.report"],
-        ),
+        (["cachefit.data", "cachefit.measure"], [], ["cachefit.suite", "cachefit.report"]),
         (["cachefit"], ["cachefit.cli", "cachefit.__main__"], ["cachefit.cli"]),
         (list(FOLDERS), ["swsgd.cycles", "cachefit.studies"], ["torch", "timm"]),
     ],

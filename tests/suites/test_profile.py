@@ -133,6 +133,9 @@ def test_an_event_that_counts_prefetches_is_predicted_by_fills():
         ("-- ./absent", "'./absent' was not found"),
         ("absent.toml", "absent.toml: No such file"),
         ("absent.toml --batch 8", "says what to profile"),
+        ("--batch many", "'--batch': 'many' is not a valid"),
+        ("--windos 0", "--windows"),
+        ("--out", "requires an argument"),
     ],
 )
 def test_bad_options_get_one_line_and_leave_nothing(tmp_path, monkeypatch, capsys, options, cause):

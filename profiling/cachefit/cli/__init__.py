@@ -1,6 +1,7 @@
 """The ``cachefit`` command. Command modules import their heavy dependencies only when they run."""
 
 import io
+import logging
 import sys
 
 import typer
@@ -11,7 +12,6 @@ from cachefit.errors import BAD_INPUT, FAILED_RUN
 app = typer.Typer(
     help="Predict and measure the cache misses and run time of sliding-window SGD, and tune its window.",
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -23,8 +23,13 @@ def main() -> None:
     """Run the command line: exit 2 on bad input and 1 on a failed run, with the cause and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # µ and β in an ASCII locale
+    # With a read-only home Matplotlib falls back on a temporary folder, which is nothing to warn of.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     try:
-        app(prog_name="cachefit")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="cachefit", standalone_mode=False))
+    except typer.TyperException as error:
+        print("cachefit:", *error.format_message().split(), file=sys.stderr)
+        sys.exit(error.exit_code)
     except (*BAD_INPUT, *FAILED_RUN) as error:
         print(f"cachefit: {str(error) or type(error).__name__}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BAD_INPUT) else 1)
