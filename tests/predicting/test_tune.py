@@ -7,6 +7,8 @@ import pytest
 import cachefit
 import memsim
 import swsgd
+from cachefit.data.loading import load
+from cachefit.data.workload import Workload
 from cachefit.decoding import convert
 from cachefit.predict.cheap import cheap_window
 from cachefit.predict.results import Race, TimePrediction, Tuning
@@ -29,6 +31,15 @@ def test_the_command_gives_three_answers_and_lines_that_run(cachefit_command):
     estimator = eval(tuning.code, {"swsgd": swsgd})
     assert (estimator.window, estimator.batch_size, estimator.solver) == (tuning.recommended, 16, "sgd")
     cachefit_command(*shlex.split(tuning.command)[1:], "--epochs", 1)
+
+
+def test_the_line_of_code_trains_the_same_model_as_the_command(tmp_path, cachefit_command):
+    tuning = cachefit.tune(**TINY, cache="zen2", timed=False)
+    cachefit_command(*shlex.split(tuning.command)[1:], "--epochs", 2, "--save", "model.npz")
+    data = load(Workload(**TINY))
+    estimator = eval(tuning.code, {"swsgd": swsgd}).set_params(max_iter=2, random_state=0).fit(data.X, data.y)
+    saved = swsgd.SWSGDClassifier.load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(estimator.coefs_[0], saved.coefs_[0])
 
 
 @pytest.mark.parametrize("preset", memsim.PRESETS)

@@ -134,7 +134,7 @@ def tune(
         fits={fit.level: fit.window for fit in fits},
         recommended=window,
         reason=reason,
-        code=python_line(workload, dataset.task, nested),
+        code=python_line(workload, dataset, nested),
         command=train_command(workload, nested),
         basis="effective" if on_host and calibration else "listed",
         batch=plain.batch,

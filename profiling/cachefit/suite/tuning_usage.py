@@ -2,11 +2,12 @@
 
 import shlex
 
-from cachefit.data.workload import Task, Workload
+from cachefit.data.dataset import Dataset
+from cachefit.data.workload import Workload
 from swsgd.nested.records import NestingPlan
 
 
-def python_line(workload: Workload, task: Task, nested: NestingPlan | None) -> str:
+def python_line(workload: Workload, dataset: Dataset, nested: NestingPlan | None) -> str:
     options = {
         "hidden_layer_sizes": workload.hidden,
         "solver": workload.optimizer,
@@ -14,9 +15,10 @@ def python_line(workload: Workload, task: Task, nested: NestingPlan | None) -> s
         **({"alpha": workload.l2} if workload.l2 else {}),
         "batch_size": workload.batch,
         "window": workload.window,
+        **({"feature_scale": dataset.scale} if dataset.scale != 1 else {}),
         **({"outer_window": nested.outer, "reuse": nested.reuse} if nested else {}),
     }
-    estimator = "SWSGDClassifier" if task == "classification" else "SWSGDRegressor"
+    estimator = "SWSGDClassifier" if dataset.task == "classification" else "SWSGDRegressor"
     return f"swsgd.{estimator}({', '.join(f'{name}={value!r}' for name, value in options.items())})"
 
 
