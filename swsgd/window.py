@@ -11,6 +11,9 @@ from swsgd.settings import MAX_ROWS, check_whole
 
 Batch = TypeVar("Batch")
 
+# Joining many small pieces in every step would cost more than copying their rows.
+MOST_PIECES = 16
+
 
 def sliding_window(batches: Iterable[Batch], window: int = 256) -> Iterator[Batch]:
     """Yield each batch with the ``window`` rows that came just before it, oldest row first.
@@ -44,6 +47,8 @@ def _slide(batches: Iterable[Batch], window: int) -> Iterator[Batch]:
             if oldest[0].shape[0] > excess:
                 old.appendleft([array[excess:] for array in oldest])
             held -= min(oldest[0].shape[0], excess)
+        if len(old) > MOST_PIECES:
+            old = deque([[_join(pieces) for pieces in zip(*old, strict=True)]])
         yield _shaped_like(batch, iter(joined))
 
 

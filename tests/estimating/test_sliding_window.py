@@ -2,7 +2,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -10,6 +10,7 @@ from swsgd import sliding_window
 
 
 @given(st.lists(st.integers(0, 9), max_size=12), st.integers(0, 25))
+@example([1, 2] * 40, 50)
 def test_each_batch_comes_with_the_rows_just_before_it(sizes, window):
     ends = np.cumsum(sizes, dtype=int)
     batches = [np.arange(end - size, end) for size, end in zip(sizes, ends, strict=True)]
