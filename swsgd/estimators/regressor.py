@@ -4,12 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils import check_array, check_consistent_length
 
 from swsgd.estimators.base import PARAMETERS, Batches, SWSGDEstimator
+from swsgd.estimators.scoring import mean_r2
 from swsgd.nested.sources import BatchSource
 
 
@@ -45,20 +44,8 @@ class SWSGDRegressor(RegressorMixin, SWSGDEstimator):  # type: ignore[misc]
         y = y.reshape(y.shape[0], -1)
         if y.shape != predicted.shape:
             raise ValueError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
-        y = y.tocsc() if sparse.issparse(y) else y
-        scores = []
-        for column in range(y.shape[1]):
-            if sparse.issparse(y):
-                entries = slice(*y.indptr[column : column + 2])
-                rows, values = y.indices[entries], y.data[entries]
-            else:
-                rows, values = np.arange(len(y)), y[:, column]
-            rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
-            if len(rows) > 1:
-                weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
-                guesses = predicted[rows, column].astype(np.float64)
-                scores.append(r2_score(values, guesses, sample_weight=weights))
-        return float(np.mean(scores)) if scores else np.nan
+        weights = np.ones(len(predicted)) if sample_weight is None else np.asarray(sample_weight, float)
+        return mean_r2(y, predicted, weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

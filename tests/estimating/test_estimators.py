@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from swsgd import Problem, Settings, SWSGDClassifier, SWSGDRegressor, Trainer
 from swsgd.epochs import held_out_rows
+from swsgd.estimators import scoring
 from swsgd.settings import OPTIMIZERS
 from tests.estimating.examples import assert_same_weights, blobs, planes, weights_of
 
@@ -260,3 +261,21 @@ def test_ctrl_c_ends_an_endless_fit_and_keeps_what_was_learnt():
         estimator.fit(X, y)
     signal.signal(signal.SIGVTALRM, previous)
     assert estimator.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_score_is_the_mean_r2_of_the_observed_entries(seed, monkeypatch):
+    monkeypatch.setattr(scoring, "BLOCK_ENTRIES", 40)
+    rng = np.random.default_rng(seed)
+    Y, weights = rng.normal([0, 1e8, 0, 0, 0, 0], size=(30, 6)), rng.random(30)
+    Y[:, 2:4] = 0.1  # Constant targets score 1 if met exactly, and 0 if not.
+    predicted = Y + rng.normal(size=Y.shape) * [1, 1, 1, 0, 1, 1]
+    Y[rng.random(Y.shape) < [0.3, 0.3, 0.3, 0.3, 0.97, 1]] = np.nan
+    observed = ~np.isnan(Y)
+    expected = [
+        r2_score(Y[rows, n], predicted[rows, n], sample_weight=weights[rows]) if n != 2 else 0
+        for n, rows in enumerate(observed.T)
+        if rows.sum() > 1
+    ]
+    for stored in (Y, sparse.csr_array((Y[observed], observed.nonzero()), Y.shape)):
+        assert scoring.mean_r2(stored, predicted, weights) == pytest.approx(np.mean(expected))
