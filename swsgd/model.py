@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from swsgd.epochs import Course, History, MemoryCourse, Weights, held_out_rows, run_epochs
 from swsgd.nested.outer import OuterWindow
@@ -184,7 +184,7 @@ class Model:
     def _row_like(self, problem: Problem) -> Problem:
         """An empty row for the trainer to hold, so that the caller's data can be freed."""
         shape = (1, problem.features)
-        X = sparse.csr_array(shape) if problem.sparse else np.zeros(shape, np.uint8)
+        X = scipy.sparse.csr_array(shape) if problem.sparse else np.zeros(shape, np.uint8)
         return self.problem(X, [0] if self._classes else np.full((1, problem.outputs), math.nan))
 
 

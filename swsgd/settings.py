@@ -81,5 +81,5 @@ class Settings:
 
 
 def check_whole(name: str, value: int, least: int, most: int) -> None:
-    if not hasattr(value, "__index__") or getattr(value, "ndim", 0) or not least <= value <= most:
+    if not hasattr(value, "__index__") or getattr(value, "ndim", None) or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r:.60}")

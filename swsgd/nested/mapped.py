@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
-from scipy import sparse
+
+from swsgd.checking import is_sparse
 
 # One fault may map as much as a huge page around the byte that was asked for.
 FAULT_REACH = 2 << 20
@@ -16,7 +17,7 @@ FAULT_REACH = 2 << 20
 def read_rows(array: Any, numbers: NDArray[np.intp]) -> Any:
     """A copy of these rows. A file is read by one slice for each run of consecutive numbers."""
     mapped = _Mapping.under(array)
-    if sparse.issparse(array) or (isinstance(array, np.ndarray) and mapped is None):
+    if is_sparse(array) or (isinstance(array, np.ndarray) and mapped is None):
         return array[numbers]
     rows = np.empty((len(numbers), *array.shape[1:]), np.asarray(array[:0]).dtype)
     cuts = [0, *(np.flatnonzero(np.diff(numbers) != 1) + 1).tolist(), len(numbers)]

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
+from swsgd.checking import is_sparse
 from swsgd.nested.records import Nesting
 from swsgd.nested.rows import Rows
 from swsgd.nested.sources import Source
@@ -78,11 +79,11 @@ class _Ring:
         self._filled = 0
 
     def put(self, slot: int, chunk: Any) -> Any:
-        if sparse.issparse(chunk):
+        if is_sparse(chunk):
             self._sparse_chunks[slot] = chunk.copy()
             self._sparse_chunks[slot].resize(self._chunk_rows, chunk.shape[1])
             self._filled = max(self._filled, slot * self._chunk_rows + chunk.shape[0])
-            return sparse.vstack(list(self._sparse_chunks.values()), format="csr")[: self._filled]
+            return scipy.sparse.vstack(list(self._sparse_chunks.values()), format="csr")[: self._filled]
         if self._dense is None:
             self._dense = np.empty((self._slots * len(chunk), *chunk.shape[1:]), chunk.dtype)
         start = slot * self._chunk_rows

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
+from swsgd.checking import is_sparse
 from swsgd.problem import Problem
 
 NOTHING_OBSERVED = "no target is observed: every entry of y is NaN or absent"
@@ -24,9 +25,7 @@ class Rows(NamedTuple):
     @property
     def nbytes(self) -> int:
         return sum(
-            part.data.nbytes + part.indices.nbytes + part.indptr.nbytes
-            if sparse.issparse(part)
-            else part.nbytes
+            part.data.nbytes + part.indices.nbytes + part.indptr.nbytes if is_sparse(part) else part.nbytes
             for part in self
         )
 
@@ -37,7 +36,7 @@ class Rows(NamedTuple):
 
     @property
     def layout(self) -> str:
-        X, y = ("sparse" if sparse.issparse(part) else part.dtype.type.__name__ for part in self)
+        X, y = ("sparse" if is_sparse(part) else part.dtype.type.__name__ for part in self)
         return f"{self.X.shape[1]} {X} features and {self.y.shape[1] if self.y.ndim > 1 else 1} {y} targets"
 
     def select(self, rows: Any) -> "Rows":
@@ -45,7 +44,7 @@ class Rows(NamedTuple):
 
 
 def observed_targets(y: Any) -> int:
-    return int(np.count_nonzero(~np.isnan(y.tocsr().data if sparse.issparse(y) else y)))
+    return int(np.count_nonzero(~np.isnan(y.tocsr().data if is_sparse(y) else y)))
 
 
 def problem_of(X: Any, y: Any, classes: int | None, **options: Any) -> Problem:
@@ -59,7 +58,7 @@ def stack(pieces: Sequence[Rows]) -> Rows:
         return pieces[0]
     return Rows(
         *(
-            sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+            scipy.sparse.vstack(parts, format="csr") if is_sparse(parts[0]) else np.concatenate(parts)
             for parts in zip(*pieces, strict=True)
         )
     )
@@ -67,7 +66,7 @@ def stack(pieces: Sequence[Rows]) -> Rows:
 
 def as_rows(X: Any, y: Any, classes: int | None, numbers: Any = None) -> Rows:
     """Check a block, and convert it only if it must. Errors call its rows by ``numbers``."""
-    X, y = (sparse.csr_array(part) if sparse.issparse(part) else np.asarray(part) for part in (X, y))
+    X, y = (scipy.sparse.csr_array(part) if is_sparse(part) else np.asarray(part) for part in (X, y))
     if X.ndim != 2 or y.shape[:1] != X.shape[:1] or y.ndim > (2 if classes is None else 1):
         raise ValueError(
             f"X of shape {X.shape} and targets of shape {y.shape} are not rows with a target each"
@@ -75,7 +74,7 @@ def as_rows(X: Any, y: Any, classes: int | None, numbers: Any = None) -> Rows:
     if X.dtype.kind not in "biuf" or y.dtype.kind not in "biuf":
         raise ValueError(f"X and the targets must hold real numbers, not {X.dtype} and {y.dtype}")
     with np.errstate(over="ignore"):
-        if X.dtype != np.uint8 or sparse.issparse(X):
+        if X.dtype != np.uint8 or is_sparse(X):
             X = X.astype(np.float32, copy=False)
             _refuse(
                 X,
@@ -93,13 +92,13 @@ def as_rows(X: Any, y: Any, classes: int | None, numbers: Any = None) -> Rows:
 
 
 def _values(array: Any) -> Any:
-    return array.data if sparse.issparse(array) else array
+    return array.data if is_sparse(array) else array
 
 
 def _refuse(array: Any, wrong: Any, numbers: Any, cause: str) -> None:
     if not wrong.any():
         return
     index = tuple(np.argwhere(wrong)[0])
-    row, *column = (axis[index] for axis in array.tocoo().coords) if sparse.issparse(array) else index
+    row, *column = (axis[index] for axis in array.tocoo().coords) if is_sparse(array) else index
     place = f"row {row if numbers is None else numbers[row]}" + (f", column {column[0]}" if column else "")
     raise ValueError(f"{place}: {cause.format(_values(array)[index])}")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from swsgd.checking import is_sparse
 from swsgd.nested.mapped import read_rows
 from swsgd.nested.rows import Rows, as_rows, problem_of
 from swsgd.problem import Problem
@@ -56,7 +56,7 @@ class ArraySource(Source):
     """A memory-mapped array, or anything else that has a shape and gives its rows by slices."""
 
     def __init__(self, X: Any, y: Any, classes: int | None = None, scale: float = 1.0) -> None:
-        X, y = (array.tocsr() if sparse.issparse(array) else array for array in (X, y))
+        X, y = (array.tocsr() if is_sparse(array) else array for array in (X, y))
         if len(X.shape) != 2 or not all(X.shape):
             raise ValueError(f"X must be a matrix with at least one row and column, not of shape {X.shape}")
         if y.shape[:1] != X.shape[:1]:
