@@ -1,7 +1,6 @@
 """Reads the profiles that Cachegrind and Callgrind write."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,6 +13,7 @@ Counts = dict[str, int]
 
 MAX_EVENTS = 256
 MAX_COUNT = 1 << 64
+MOST_PENDING = 1000
 CACHE = re.compile(r"(I1|D1|LL|L2) cache:\s*(\d+) B, (\d+) B, (?:(\d+)-way|direct-mapped)")
 COMPRESSED_NAME = re.compile(r"\((\d+)\)(?: (.*))?")
 SETTING = re.compile(r"([a-z]+)([=:])\s*(.*)")
@@ -68,9 +68,10 @@ class _Parser:
         self.events: list[str] = []
         self.caches: dict[str, Cache] = {}
         self.names: dict[str, str] = {}
-        self.costs: defaultdict[str, list[list[int]]] = defaultdict(list)
+        self.costs: dict[str, list[int]] = {}
+        self.pending: list[list[int]] = []
         # Most lines of a profile repeat the counts of an earlier one.
-        self.counts = lru_cache(1 << 16)(self.parse_counts)
+        self.counts = lru_cache(1 << 12)(self.parse_counts)
         self.function: str | None = None
         self.positions = 1
         self.after_call = False
@@ -102,7 +103,16 @@ class _Parser:
         else:
             fields = line.split(None, self.positions)
             if len(fields) > self.positions:
-                self.costs[self.function].append(self.counts(fields[-1]))
+                self.pending.append(self.counts(fields[-1]))
+                if len(self.pending) == MOST_PENDING:
+                    self.add_up()
+
+    def add_up(self) -> None:
+        """Lines wait so that their columns are summed together, which is faster than line by line."""
+        if self.pending and self.function is not None:
+            earlier = self.costs.get(self.function) or [0] * len(self.events)
+            self.costs[self.function] = list(map(sum, zip(earlier, *self.pending, strict=True)))
+            self.pending.clear()
 
     def parse_counts(self, text: str) -> list[int]:
         fields = text.split()
@@ -112,7 +122,7 @@ class _Parser:
             counts = list(map(int, fields))
         except ValueError:
             counts = list(map(_rare_count, fields))
-        if max(map(abs, counts), default=0) >= MAX_COUNT:
+        if counts and not -MAX_COUNT < min(counts) <= max(counts) < MAX_COUNT:
             raise ValueError("a count is out of range")
         return counts + [0] * (len(self.events) - len(counts))
 
@@ -122,6 +132,7 @@ class _Parser:
         elif key in ("fn", "cfn", "jfn"):
             name = self.expand(value)
             if key == "fn":
+                self.add_up()
                 self.function = name
 
     def expand(self, name: str) -> str:
@@ -167,9 +178,9 @@ class _Parser:
             raise ValueError(f"there is no closing {self.closing}: line, so the profile is cut short")
         profile = self.profile
         profile.command = "\n".join(self.command_lines).strip() or None
+        self.add_up()
         profile.functions = {
-            name: dict(zip(self.events, map(sum, zip(*rows, strict=True)), strict=True))
-            for name, rows in self.costs.items()
+            name: dict(zip(self.events, own, strict=True)) for name, own in self.costs.items()
         }
         profile.events = add_counts(profile.functions.values(), self.events)
         for (event, total), stated in zip(profile.events.items(), self.stated or [], strict=False):
