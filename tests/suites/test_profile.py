@@ -133,7 +133,7 @@ def test_an_event_that_counts_prefetches_is_predicted_by_fills():
         ("-- ./absent", "'./absent' was not found"),
         ("absent.toml", "absent.toml: No such file"),
         ("absent.toml --batch 8", "says what to profile"),
-        ("--batch many", "'--batch': 'many' is not a valid"),
+        ("--batch many", "Invalid value for '--batch'"),
         ("--windos 0", "--windows"),
         ("--out", "requires an argument"),
     ],

@@ -25,6 +25,7 @@ PREDICTED, MEASURED, FITTING = PALETTE[:3]
 # A cache's size is marked if it lies within this factor of the largest window.
 _MARK_REACH = 8
 _MOST_CURVES = 8
+_MOST_BARS = 24
 _ALL_NEW = PALETTE[3]
 _GREY = "#a9b3c1"
 _CLASS_COLOURS = (PALETTE[7], _GREY, PALETTE[4])
@@ -298,7 +299,7 @@ def _shares(
 ) -> Figure | None:
     if not any(any(rows) for rows in panels.values()):
         return None
-    with drawing(1, len(panels), height=1.4 + 0.28 * min(len(report.rows), 60)) as (figure, grid):
+    with drawing(1, len(panels), height=1.4 + 0.28 * min(len(report.rows), _MOST_BARS)) as (figure, grid):
         for axes, (title, rows) in zip(grid, panels.items(), strict=True):
             _draw_shares(axes, report, title, rows, count, colours)
         shared_legend(figure)
@@ -313,7 +314,9 @@ def _draw_shares(
     show: Callable[[float | None], str],
     colours: Sequence[str],
 ) -> None:
-    """A bar for each row, divided into its parts' shares, with its total on the right."""
+    """A bar for each row that there is room for, divided into its parts' shares, with its total."""
+    every = -(-len(rows) // _MOST_BARS)
+    rows = rows[::every]
     totals = [sum(parts.values()) if parts else None for parts in rows]
     starts = [0.0] * len(rows)
     for index, name in enumerate(dict.fromkeys(name for parts in rows for name in parts)):
@@ -326,8 +329,8 @@ def _draw_shares(
     for place, total in enumerate(totals):
         axes.text(1.02, place, show(total), va="center", fontsize=9)
     axes.set_title(title)
-    axes.set_yticks(range(len(rows)), [clipped(row_label(row)) for row in report.rows])
-    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), ylabel="window")
+    axes.set_yticks(range(len(rows)), [clipped(row_label(row)) for row in report.rows[::every]])
+    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), ylabel="window" + f" (one in {every})" * (every > 1))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(visible=False)
 
