@@ -1,0 +1,86 @@
+"""Prints the table of timings: ``python -m benchmarks.corners [WORD...]`` keeps the rows that have a WORD.
+
+Times are wall time, the least of the turns that fit in a second, taken alternately with the yardstick's.
+Memory is a command's largest process, or what a function adds to the peak.
+"""
+
+import contextlib
+import ctypes
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import resident
+from benchmarks.corners import commands, functions  # noqa: F401  Importing them lists their cases.
+from benchmarks.corners.case import CASES, Call, Case
+from cachefit import wording
+
+TURNS_SECONDS = 1.0
+# A child's peak starts from its parent's, so a bare interpreter stands in between.
+LAUNCHER = """
+import os, sys, time
+began = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - began, 1024 * usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
+
+def once(call: Call) -> tuple[float, float]:
+    """Seconds and bytes."""
+    if isinstance(call, list):
+        seconds, peak = subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, *call]).split()
+        return float(seconds), float(peak)
+    before, began = resident.reset_peak(), time.perf_counter()
+    call()
+    return time.perf_counter() - began, resident.peak_bytes() - before
+
+
+def measure(case: Case, size: int) -> tuple[list[float], float]:
+    """Our seconds and any yardstick's, and our bytes."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        calls = [call for call in case.prepare(size) if call]
+        ctypes.CDLL(None).malloc_trim(0)  # Memory freed earlier would hide what a function takes.
+        turns, deadline = [], time.perf_counter() + TURNS_SECONDS
+        while not turns or time.perf_counter() < deadline:
+            turns.append([once(call) for call in calls])
+    return [min(seconds for seconds, _ in each) for each in zip(*turns, strict=True)], turns[0][0][1]
+
+
+def row(case: Case) -> list[str]:
+    times, peaks = zip(*(measure(case, size) for size in case.sizes), strict=True)
+    ratios = (wording.significant(theirs / ours, 2) for ours, theirs in times)
+    return [
+        case.name,
+        f"{', '.join(f'{size:,}' for size in case.sizes[:2])} {case.unit}" if case.unit else "",
+        *[*(wording.seconds(pair[0]) for pair in times), "", ""][:3],
+        ", ".join(f"{peak / 2**20:,.0f}" for peak in peaks[-2:]),
+        f"{case.yardstick}: {', '.join(ratios)}" if case.yardstick else "",
+    ]
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    once([*commands.CACHEFIT, "doctor"])  # Calibrates, so that no row pays for it.
+    headings = [
+        "what",
+        "small, usual",
+        "small",
+        "usual",
+        "10 x usual",
+        "MiB: usual, 10 x",
+        "times as fast as",
+    ]
+    print("|", " | ".join(headings), "|\n" + "| --- " * len(headings) + "|")
+    with threadpool_limits(1):
+        for case in CASES:
+            if any(word in case.name for word in sys.argv[1:] or [""]):
+                print("|", " | ".join(row(case)), "|", flush=True)
+
+
+main()
