@@ -134,6 +134,7 @@ def test_an_event_that_counts_prefetches_is_predicted_by_fills():
         ("absent.toml", "absent.toml: No such file"),
         ("absent.toml --batch 8", "says what to profile"),
         ("--batch many", "Invalid value for '--batch'"),
+        ("--data synthetic-tiny --ranks 9999", "--ranks must be from 1 to"),
         ("--windos 0", "--windows"),
         ("--out", "requires an argument"),
     ],

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from cachefit.cli import compare, doctor, profile, show, sim, study, train, tune
-from cachefit.errors import BAD_INPUT, FAILED_RUN
+from cachefit.errors import BAD_INPUT, FAILED_RUN, cause_of
 
 app = typer.Typer(
     help="Predict and measure the cache misses and run time of sliding-window SGD, and tune its window.",
@@ -31,5 +31,5 @@ def main() -> None:
         print("cachefit:", *error.format_message().split(), file=sys.stderr)
         sys.exit(error.exit_code)
     except (*BAD_INPUT, *FAILED_RUN) as error:
-        print(f"cachefit: {str(error) or type(error).__name__}", file=sys.stderr)
+        print(f"cachefit: {cause_of(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BAD_INPUT) else 1)

@@ -13,7 +13,7 @@ import traceback
 import typing
 from multiprocessing.connection import Connection
 
-from cachefit.errors import BAD_INPUT, FAILED_RUN
+from cachefit.errors import BAD_INPUT, FAILED_RUN, cause_of
 from cachefit.suite.messages import Failure, Request, pack, unpack
 
 
@@ -24,7 +24,7 @@ def compute(request: Request) -> bytes | Failure:
         spec_type = next(iter(typing.get_type_hints(function).values()))
         return pack(function(unpack(request.spec, spec_type)))
     except (*BAD_INPUT, *FAILED_RUN) as error:
-        return Failure(str(error) or type(error).__name__, bad_input=isinstance(error, BAD_INPUT))
+        return Failure(cause_of(error), bad_input=isinstance(error, BAD_INPUT))
     except Exception as error:
         traceback.print_exc()
         return Failure(f"{type(error).__name__}: {error}")

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
+from cachefit.errors import cause_of
 from cachefit.suite.messages import Failure, Reply, Request
 
 NODE_CHECK_SECONDS = 5
@@ -69,4 +70,4 @@ def _reply(future: Future[Reply]) -> Reply:
     try:
         return future.result()
     except Exception as error:
-        return Reply("a worker", datetime.now(UTC), 0, failure=Failure(str(error) or type(error).__name__))
+        return Reply("a worker", datetime.now(UTC), 0, failure=Failure(cause_of(error)))

@@ -11,6 +11,7 @@ import psutil
 import memsim
 from cachefit.data.loading import load
 from cachefit.data.workload import Workload
+from cachefit.measure.calibration_ranks import check_ranks
 from cachefit.measure.machine import choose_cpu
 from cachefit.progress import Progress
 from cachefit.report.index import write_index
@@ -124,6 +125,8 @@ def _program(command: Sequence[str]) -> Program:
 def _check(sweep: Sweep, execution: Execution) -> int:
     """Find bad input before any folder is made or node asked for. Returns the bytes of the data."""
     sweep.hierarchy(memsim.host(choose_cpu(sweep.cpu if execution.is_local else None)))
+    if execution.is_local:
+        check_ranks(sweep.ranks)
     if isinstance(sweep.workload, Workload):
         problem = load(sweep.workload).problem()
         needed = sum(Tracer(problem, sweep.workload.settings()).budget().values())

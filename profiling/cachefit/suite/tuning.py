@@ -74,21 +74,23 @@ def tune(
     )
     on_host = cache in (None, "host")
     names = _level_names(listed, level)
-    sizes = _own_sizes(row_bytes, model_bytes) if own_trainer else None
-    dataset = None if own_trainer else load(workload)
-
-    calibration = None
-    if timed and (on_host or dataset):
-        calibration = calibrate(cpu, ranks, again=recalibrate, progress=progress)
-    hierarchy = effective_hierarchy(listed, calibration.levels) if on_host and calibration else listed
     notes = list(listed.assumed) if listed.name == "generic" else []
-    if sizes:
+
+    def calibrated(needed: bool) -> tuple[Calibration | None, memsim.Hierarchy]:
+        found = calibrate(cpu, ranks, again=recalibrate, progress=progress) if timed and needed else None
+        return found, effective_hierarchy(listed, found.levels) if on_host and found else listed
+
+    if own_trainer:
+        sizes = _own_sizes(row_bytes, model_bytes)
+        _, hierarchy = calibrated(on_host)
         fits = [estimate_fit(hierarchy[name], listed[name].size, *sizes, workload.batch) for name in names]
         return _estimate(fits, workload.batch, sizes[1], notes)
 
-    assert dataset is not None
+    dataset = load(workload)
     problem, settings = dataset.problem(), workload.settings()
     variant = valgrind_variant() if listed.counting == "cachegrind" else choose_variant()
+    plain = Tracer(problem, replace(settings, window=0), variant)
+    calibration, hierarchy = calibrated(True)
     fits = []
     for name in names:
         progress("Simulating", len(fits), len(names))
@@ -96,7 +98,6 @@ def tune(
         fits.append(structs.replace(fit, listed_bytes=listed[name].size))
     progress("Simulating", len(names), len(names))
 
-    plain = Tracer(problem, replace(settings, window=0), variant)
     cheap: CheapWindow | Unavailable = Unavailable(
         f"not predicted: it needs this machine's calibration. Run: {_command(workload)}"
     )

@@ -19,7 +19,7 @@ def read(path: Path) -> Contents:
         cause = (
             "has several labels; give such targets as a matrix" if b"," in lines[number].split()[0] else error
         )
-        raise DataError(path, f"line {number + 1}: {cause}") from error
+        raise DataError(path, f"line {number + 1}: {cause!s:.100}") from error
 
 
 def _parse(text: bytes) -> Contents:
