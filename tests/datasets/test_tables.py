@@ -95,6 +95,10 @@ def test_a_file_of_words_as_labels(put, above):
     ("text", "expected"),
     [
         ("y\n1.5\n\n2.5\n", [1.5, np.nan, 2.5]),
+        ("y\nNaN\n1.5\n2.5\n", [np.nan, 1.5, 2.5]),
+        ("Na\n0.5\n1.5\n2.5\n", [0.5, 1.5, 2.5]),
+        ("#N/A\n1.5\n2.5\n", [np.nan, 1.5, 2.5]),
+        ("NA,NA\n1.5,2\n2.5,3\n", [[np.nan, np.nan], [1.5, 2], [2.5, 3]]),
         ('y\n""\n1.5\n2.5\n\n', [np.nan, 1.5, 2.5]),
         ("y\n\n1.5\n\n2.5\n\n3.5\n", [1.5, 2.5, 3.5]),
         ("p;q\n1,5;\n;\n;2\n", [[1.5, np.nan], [np.nan, np.nan], [np.nan, 2]]),
@@ -128,3 +132,10 @@ def test_two_columns_of_whole_numbers_load_where_nothing_else_fits(put, text, ex
 def test_a_target_column_settles_that_there_are_two(put):
     dataset = loaded(put("a.csv", "6,15\n7,4\n8,2\n"), target="2")
     assert (dataset.X.tolist(), dataset.y.tolist()) == ([[6], [7], [8]], [15, 4, 2])
+
+
+def test_a_bad_first_target_is_named_where_it_passes_for_the_header(put):
+    with pytest.raises(
+        ValueError, match="2 targets for 3 rows; row 2, with 'about 6', was taken as the header"
+    ):
+        loaded(put("X.npy", written(np.save, X[:3])), put("y.csv", "ki\nabout 6\n1.5\n2.5\n"))

@@ -82,6 +82,12 @@ class Table:
             rows = rows[-count:]
         if len(rows) < count and rows[-1] < count <= len(first):
             rows = np.arange(count)
+        if self._names and len(rows) == count - 1:
+            raise DataError(
+                self._path,
+                f"has {len(rows):,} targets for {count:,} rows; row {self._first_row - 1}, with "
+                f"{self._name(next(iter(self._columns)))}, was taken as the header",
+            )
         return Contents(self._targets(list(self._columns), rows, task), notes=tuple(self._notes))
 
     def _check_columns_are_certain(self) -> None:

@@ -26,7 +26,9 @@ CSV_ROW = re.compile(
     rf"(?:(?P=gap)(?P<error>{DECIMAL})%)?(?P=gap)\d+(?P=gap)(?P<running>\d+[.,]\d\d)(?:(?P=gap).*)?"
 )
 # A value, a unit or none, an event and two more fields: a row, although not as perf writes one.
-ALTERED_ROW = re.compile(r"""[\d<].*?([,;|\t])[" ]*(?:msec|ns)?"?\1[" ]*[a-zA-Z].*\1.*\1|.*counter-value""")
+ALTERED_ROW = re.compile(
+    r"""[\d<].*?([,;|\t])[" ]*(?:(?:msec|ns)[". ]*)?\1[" ]*[a-zA-Z].*\1.*\1|.*counter-value"""
+)
 METRIC_ONLY = re.compile(r'\{.*"metric-.*\}$|[\w.-]*[,;]{3}')
 HUMAN_ROW = re.compile(
     rf"(?:(?P<interval>{INTERVAL})\s+)?(?:(?P<place>{PLACE.format(gap=' +')})\s+)??"

@@ -148,8 +148,10 @@ def _mostly_numbers(cells: list[str] | tuple[str, ...]) -> bool:
 
 
 def _is_data(row: _Row, numeric: frozenset[int]) -> bool:
-    """More numbers than text where the columns hold numbers, and no title such as "Year, 2024"."""
+    """Where columns hold numbers: more of them than text, or only NA. And no title such as "Year, 2024"."""
     cells = [cell for place, cell in enumerate(row.cells) if place in numeric]
+    if any(cells) and all(cell.lower() in MISSING for cell in cells) and "Na" not in cells:  # sodium
+        return True
     filled = 2 * sum(map(_is_number, cells)) > len(numeric) or not any(map(_is_text, row.cells))
     return filled and _mostly_numbers(cells) and not row.cells[0].startswith("#")
 
