@@ -63,7 +63,6 @@ def test_ctrl_c_leaves_a_checkpoint(tmp_path):
         command,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not (tmp_path / "model").exists():
             time.sleep(0.02)

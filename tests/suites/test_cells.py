@@ -136,10 +136,8 @@ def test_a_second_run_on_a_folder_waits_for_the_first(tmp_path):
 def test_an_ended_run_leaves_its_cells_and_nothing_else(tmp_path, number, eventually, is_gone):
     (tmp_path / "2").write_text("hang")
     script = f"""
-import signal
 from cachefit.suite.cells import Cell, Execution, run_cells
 from tests.suites.toy_cells import Toy, detach_a_child, square
-signal.signal(signal.SIGINT, signal.default_int_handler)
 here = {str(tmp_path)!r}
 run_cells([Cell(square, Toy(here, 1)), Cell(detach_a_child, Toy(here, 2))], here + "/cells", Execution(1))
 """
