@@ -68,13 +68,13 @@ def scripted(tmp_path, monkeypatch):
 
 def test_a_small_drift_rescales_the_kernels(scripted):
     before = calibration.calibrate()
-    scripted["slowdown"] = 1.1
+    scripted["slowdown"] = 1.45
     after = calibration.calibrate()
     assert scripted["calibrations"] == 1
-    assert sum(after.kernel_seconds.values()) == pytest.approx(1.1 * sum(before.kernel_seconds.values()))
+    assert sum(after.kernel_seconds.values()) == pytest.approx(1.45 * sum(before.kernel_seconds.values()))
 
 
-@pytest.mark.parametrize("change", [{"slowdown": 1.5}, {"slowdown": 0.6}, {"capacity_holds": False}])
+@pytest.mark.parametrize("change", [{"slowdown": 1.8}, {"slowdown": 0.55}, {"capacity_holds": False}])
 def test_a_large_drift_calibrates_again(scripted, change):
     scripted.update(change)
     calibration.calibrate()

@@ -27,7 +27,8 @@ USUAL_SECONDS = 20.0
 MEMORY_SHARE = 0.15
 """Of the time; the rest goes to the kernels."""
 PROBE_SHARE = 0.03
-SPEED_DRIFT = 1.3
+SPEED_DRIFT = 1.6
+"""A busy sibling thread comes and goes, and slows a core by some 45%: that only rescales the costs."""
 DRIFT_PROBES = 3
 
 
