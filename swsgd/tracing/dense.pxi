@@ -1,22 +1,27 @@
 # Traces of kernels/dense.pxi.
 
+cdef inline Py_ssize_t moves(const Recorder *recorder, Py_ssize_t floats, bint by_quads) noexcept nogil:
+    return t.pieces(floats, t.QUAD if by_quads else recorder.kernels.shape.lanes)
+
+
 cdef inline void trace_start(
-    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t floats
+    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t floats,
+    bint by_quads=False,
 ) noexcept nogil:
     if job.start:
         touch(
             recorder, job.start + row * job.start_stride + column, job.start_stride, rows, floats,
-            rows * t.pieces(floats, recorder.kernels.shape.lanes), False,
+            rows * moves(recorder, floats, by_quads), False,
         )
 
 
 cdef inline void trace_finish(
-    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t floats
+    Recorder *recorder, const t.Product *job, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t floats,
+    bint by_quads=False,
 ) noexcept nogil:
-    cdef Py_ssize_t vectors = rows * t.pieces(floats, recorder.kernels.shape.lanes)
     touch(
         recorder, job.c + row * job.c_stride + column, job.c_stride, rows, floats,
-        vectors * (2 if job.finish == t.GATE else 1), True,
+        rows * moves(recorder, floats, by_quads) * (2 if job.finish == t.GATE else 1), True,
     )
 
 
@@ -99,8 +104,8 @@ cdef inline void trace_dot_part(
             rows * vectors * t.pieces(columns, t.QUAD), False,
         )
         k += vectors
-    trace_start(recorder, job, row, rows, column, t.QUAD * t.pieces(columns, t.QUAD))
-    trace_finish(recorder, job, row, rows, column, t.QUAD * t.pieces(columns, t.QUAD))
+    trace_start(recorder, job, row, rows, column, t.QUAD * t.pieces(columns, t.QUAD), True)
+    trace_finish(recorder, job, row, rows, column, t.QUAD * t.pieces(columns, t.QUAD), True)
 
 
 cdef void trace_dot(const void *job, t.Context *context) noexcept nogil:

@@ -6,6 +6,7 @@ import pytest
 import memsim
 from swsgd import Problem, Settings
 from swsgd.trace import REGIONS, Tracer
+from swsgd.variants import available_variants
 from tests.core.test_state import FORMS, case
 
 
@@ -68,18 +69,19 @@ def test_the_budget_is_what_a_step_touches(window):
     assert touched["activations"] == pytest.approx(budget["activations"], rel=0.05)
 
 
+@pytest.mark.parametrize("variant", available_variants())
 @pytest.mark.parametrize("density", [0.2, 0.5, 1])
-def test_merged_tiles_miss_as_often_as_single_ones(density):
+def test_merged_tiles_miss_as_often_as_single_ones(density, variant):
     random = np.random.default_rng(0)
     X = random.random((400, 300)) * (random.random((400, 300)) < density)
     problem = Problem.classification(X, np.arange(400) % 10, 10)
     results = []
     for first_level_bytes in (0, 32768):
         simulator = memsim.Simulator(memsim.Hierarchy([memsim.Cache("L1", 32768, 8)]), regions=REGIONS)
-        for records in Tracer(problem, Settings(), None, first_level_bytes).steps(2):
+        for records in Tracer(problem, Settings(), variant, first_level_bytes).steps(2):
             simulator.feed_records(records)
         results.append(simulator.result())
     single, merged = results
     assert merged["L1"].accesses < single["L1"].accesses
     assert merged["L1"].misses == pytest.approx(single["L1"].misses, rel=0.03)
-    assert merged.references == pytest.approx(single.references, rel=0.01)
+    assert merged.references == single.references
