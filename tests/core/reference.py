@@ -66,6 +66,10 @@ class Reference:
             layers.append(inputs @ coef + intercept)
         return layers
 
+    def grazes_a_kink(self, rows):
+        """Whether a hidden unit is so near zero that float32 may find it on the other side."""
+        return any(((sums != 0) & (abs(sums) < 1e-8)).any() for sums in self.activations(rows)[1:-1])
+
     def step(self, rows):
         *layers, outputs = self.activations(rows)
         if self.targets.ndim == 1:

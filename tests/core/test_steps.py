@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from swsgd import Predictor, Problem, Settings, Trainer
@@ -69,6 +69,7 @@ def test_steps_match_the_reference(variant, form, seed, rows, features, outputs,
     assert trainer.form == form or trainer.model.layers[0].by_output
     reference = Reference(X, targets, run, trainer.weights())
     for used in itertools.islice(step_rows(rows, run), 8):
+        assume(not reference.grazes_a_kink(used))
         trainer.step()
         reference.step(used)
         assert_same_weights(trainer, reference)

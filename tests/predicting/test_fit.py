@@ -11,6 +11,7 @@ from cachefit.predict.replay import Replay
 from cachefit.predict.search import RESOLUTION, last_before_failure
 from cachefit.predict.sweep import default_windows
 from swsgd import Settings, Trainer
+from swsgd.variants import valgrind_variant
 
 SMALL = Settings(hidden=(24,), optimizer="sgd", batch=40)
 
@@ -87,7 +88,8 @@ def test_the_estimate_is_a_little_below_the_simulation(problems, caches):
 @pytest.mark.parametrize(("form", "kibibytes"), [("dense", 2048), ("skip", 512), ("sparse", 768)])
 def test_the_default_sweep_brackets_the_cache(problems, caches, form, kibibytes):
     windows = default_windows(problems[form], SMALL, caches(kibibytes))
-    fitting = largest_fit(problems[form], SMALL, caches(kibibytes), "LL").window
+    # The edge moves with a variant's row stride, and the sweep is for the one that Cachegrind runs.
+    fitting = largest_fit(problems[form], SMALL, caches(kibibytes), "LL", valgrind_variant()).window
     assert windows == sorted(set(windows))
     assert windows[:3] == [0, 40, 80]
     assert any(fitting / 2 <= window <= fitting for window in windows)
