@@ -1,6 +1,6 @@
 """Nested windows: resident memory on a large file, and time to a held-out loss on a slow source.
 
-    python -m benchmarks.nested --data FOLDER [memory] [fashion-png] [fashion-bz2] [mnist-png]
+    python -m benchmarks.nested --data FOLDER [memory] [fashion-png] [fashion-bz2] [mnist-png] [distorted-png]
 
 The slow sources need two idle cores, one for the reader. The large file is a temporary one of 1.9 GB.
 """
@@ -33,8 +33,9 @@ from swsgd.nested.records import Nesting
 from swsgd.nested.sources import BatchSource
 from swsgd.nested.training import NestedCourse
 
-CASES = ("memory", "fashion-png", "fashion-bz2", "mnist-png")
+CASES = ("memory", "fashion-png", "fashion-bz2", "mnist-png", "distorted-png")
 COPIES = 10
+DISTORTIONS = 4
 STORED_BATCH = 250
 PLAIN_PASSES, NESTED_PASSES = 4, 2
 PREFETCHING = Nesting(outer=2048, reuse=1)
@@ -98,6 +99,18 @@ def png_batch(X: Any) -> Callable[[], Any]:
     for row, file in zip(X, files, strict=True):
         Image.fromarray(row.reshape(28, 28)).save(file, "png")
     return lambda: np.stack([np.asarray(Image.open(file, formats=["png"])).ravel() for file in files])
+
+
+def distorted(data: Dataset) -> Dataset:
+    """Each image turned and moved in several ways: a set of which an outer window holds only a small part."""
+    rng = np.random.default_rng(0)
+
+    def turned(row: Any) -> Any:
+        angle, shift = rng.uniform(-15, 15), tuple(rng.uniform(-2, 2, 2))
+        return np.ravel(Image.fromarray(row.reshape(28, 28)).rotate(angle, Image.BILINEAR, translate=shift))
+
+    X = np.stack([turned(row) for _ in range(DISTORTIONS) for row in data.X])
+    return replace(data, X=X, y=np.tile(data.y, DISTORTIONS))
 
 
 def source_of(data: Dataset, decoders: list[Callable[[], Any]], seed: int) -> BatchSource:
@@ -186,6 +199,7 @@ def main() -> None:
         if case == "memory":
             memory(data)
         else:
+            data = distorted(data) if case.startswith("distorted") else data
             race(case, data, png_batch if case.endswith("png") else bz2_batch)
 
 

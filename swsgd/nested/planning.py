@@ -16,8 +16,8 @@ from swsgd.trainer import Trainer
 
 # Further uses of a row teach little, and the model starts to learn the window by heart.
 MAX_USEFUL_REUSE = 8
-# A row's uses are this many steps apart on average, memory permitting.
-STEPS_BETWEEN_USES = 128
+# A row's uses are this many steps apart on average, memory permitting. Closer ones teach less.
+STEPS_BETWEEN_USES = 256
 MAX_SHARE_OF_SOURCE = 1 / 16
 MIN_TIMED_ROWS = 256
 
