@@ -42,7 +42,7 @@ PREFETCHING = Nesting(outer=2048, reuse=1)
 # Three rates for each batch, around a middle one that grows with the batch's square root.
 PLAIN_CANDIDATES = [
     Settings(batch=batch, lr=round(factor * math.sqrt(batch / 64) * 1e-3, 5))
-    for batch in (8, 16, 32, 64, 128)
+    for batch in (2, 4, 8, 16, 32, 64, 128)
     for factor in (0.5, 1, 2)
 ]
 NESTED_CANDIDATES = [Settings(lr=rate) for rate in (5e-4, 1e-3, 2e-3)]
