@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import threading
@@ -7,6 +8,7 @@ import msgspec
 import pytest
 
 from cachefit.measure import calibration, calibration_check, calibration_kernels, calibration_memory
+from cachefit.measure.calibration_workloads import Workloads
 from cachefit.predict.results import LevelFit, OldRowCost
 from swsgd import Settings
 
@@ -131,3 +133,13 @@ def test_the_timing_shrinks_a_window_whose_rows_are_not_cached(monkeypatch, cach
     )
     assert confirmed.window == window
     assert confirmed.timed_step_seconds == pytest.approx(1e-5 + window * 5e-8)
+
+
+def test_rows_read_in_place_are_aligned_as_in_a_timed_run():
+    drawn = itertools.islice(Workloads(1 << 20, 8 << 20), 30)
+    starts = [
+        problem.arrays["dense"].ctypes.data
+        for problem, settings in drawn
+        if not settings.hidden and not problem.sparse
+    ]
+    assert {start % 64 for start in starts} == {0}

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cachefit.data.synthetic import activities, glyphs
 from swsgd import Problem, Settings
+from swsgd.memory import allocate
 from swsgd.settings import OPTIMIZERS
 
 # The lengths of these and of OPTIMIZERS share no factor, so that taking each in turn meets every combination.
@@ -33,8 +34,9 @@ class Workloads:
     def __init__(self, cached_bytes: int, largest_bytes: int) -> None:
         self._random = np.random.default_rng(0)
         self._cached, self._largest = cached_bytes, largest_bytes
-        # Any four or eight of these bytes make a moderate float.
-        self._pool = np.full(largest_bytes, 0x3C, np.uint8)
+        # Aligned, as the trace assumes: a vector that straddles two lines is slower to load.
+        self._pool = np.frombuffer(allocate(largest_bytes), np.uint8)
+        self._pool.fill(0x3C)  # Any four or eight of these bytes make a moderate float.
         self._images = [glyphs(2_000, 0, side, pen).X for side, pen in ((24, 30), (26, 90), (30, 60))]
         self._compounds = [activities(6_000, 24, features) for features in (5_000, 50_000, 150_000)]
 
