@@ -119,7 +119,7 @@ def test_a_damaged_profile_is_refused_with_the_place(source, old, new, message, 
     [
         (b"", "no counts found"),
         (b"a,b\n1,2\n", "no counts found"),
-        (gzip.compress(b"events: Ir"), "compressed"),
+        (gzip.compress(b"events: Ir", mtime=0), "compressed"),
         (b"PERFILE2", "perf.data"),
         (b"x" * (1 << 22), "longer than the limit"),
         (b"49;;page-faults;1000;100.00;;\n50;;cyc", "line 2: the last line is cut short"),
