@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from cachefit.measure._calibration_probe import chase, read_rows
 from cachefit.predict.results import MEMORY, Calibration, LevelSpeed, OldRowCost
 from cachefit.predict.runtime import LINE_BYTES, cost_at
+from swsgd.memory import allocate
 
 ROW_BYTES = 3136
 """A row of 784 float32 features."""
-HUGE_PAGE_BYTES = 2 << 20
 SIZES_PER_DOUBLING = 3
 SAMPLE_BYTES = 48 << 20
 BLOCK_ROWS = 8
@@ -34,8 +34,8 @@ class Rows:
     """A buffer whose first rows can be read over and over, as a window is."""
 
     def __init__(self, size: int) -> None:
-        padded = np.ones(size + HUGE_PAGE_BYTES, np.uint8)
-        self.data: NDArray[np.uint8] = padded[-padded.ctypes.data % HUGE_PAGE_BYTES :][:size]
+        self.data = np.frombuffer(allocate(size), np.uint8)
+        self.data.fill(1)  # Untouched pages would all read the one zero page.
         self.starts = np.arange(size // ROW_BYTES) * ROW_BYTES
 
     def reread(self, window_bytes: int) -> float:
