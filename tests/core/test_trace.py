@@ -6,8 +6,8 @@ import pytest
 import memsim
 from swsgd import Problem, Settings
 from swsgd.trace import REGIONS, Tracer
-from swsgd.variants import available_variants
 from tests.core.test_state import FORMS, case
+from tests.core.test_steps import every_variant
 
 
 def lines_by_region(chunks):
@@ -69,7 +69,7 @@ def test_the_budget_is_what_a_step_touches(window):
     assert touched["activations"] == pytest.approx(budget["activations"], rel=0.05)
 
 
-@pytest.mark.parametrize("variant", available_variants())
+@every_variant
 @pytest.mark.parametrize("density", [0.2, 0.5, 1])
 def test_merged_tiles_miss_as_often_as_single_ones(density, variant):
     random = np.random.default_rng(0)

@@ -93,4 +93,5 @@ def test_the_default_sweep_brackets_the_cache(problems, caches, form, kibibytes)
     assert windows == sorted(set(windows))
     assert windows[:3] == [0, 40, 80]
     assert any(fitting / 2 <= window <= fitting for window in windows)
+    assert windows[1] <= largest_fit(problems[form], SMALL, caches(kibibytes), "LL").window < windows[-1]
     assert fitting < windows[-1] == Trainer(problems[form], replace(SMALL, window=windows[-1])).window
